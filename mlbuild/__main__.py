@@ -1,0 +1,5 @@
+import sys
+
+from mlbuild.cli.main import main
+
+sys.exit(main())
