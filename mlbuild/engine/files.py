@@ -1,0 +1,81 @@
+"""The few file operations on which the engine's guarantees rest."""
+
+import hashlib
+import os
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+Listing = dict[str, str]
+"""A folder's content: the SHA-256 of each file, by its relative path."""
+
+
+def digest_of(value: Any) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
+
+
+def file_digest(path: str | Path) -> str:
+    with open(path, "rb") as file:  # noqa: PTH123 - a Path for each of many files is slow
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def walk(folder: str | Path, skip: Collection[str] = (), prefix: str = "") -> Iterator[str]:
+    """The relative paths of the files below a folder, less hidden ones and those in `skip`."""
+    with os.scandir(folder) as scan:
+        entries = [entry for entry in scan if entry.name[0] != "." and entry.name != "__pycache__"]
+    for entry in entries:
+        if not entry.is_dir():
+            yield prefix + entry.name
+        elif entry.path not in skip and not _links_to_ancestor(entry):
+            yield from walk(entry.path, skip, f"{prefix}{entry.name}/")
+
+
+def _links_to_ancestor(entry: os.DirEntry[str]) -> bool:
+    if not entry.is_symlink():
+        return False
+    path = Path(entry.path)
+    return any(path.samefile(parent) for parent in path.parents)
+
+
+def list_folder(folder: Path) -> Listing:
+    paths = sorted(path for path in folder.rglob("*") if not path.is_dir())
+    return {path.relative_to(folder).as_posix(): file_digest(path) for path in paths}
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
+    try:
+        temporary.write_bytes(content)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def seal(value: Any) -> bytes:
+    """JSON after a line with its checksum, so that damage is noticed."""
+    body = msgspec.json.encode(value)
+    return hashlib.sha256(body).hexdigest().encode() + b"\n" + body
+
+
+def unseal(content: bytes, kind: type[T]) -> T | None:
+    checksum, _, body = content.partition(b"\n")
+    if hashlib.sha256(body).hexdigest().encode() != checksum:
+        return None
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except msgspec.DecodeError:
+        return None
+
+
+def locked(path: Path) -> AbstractContextManager[Any]:
+    """A lock between processes, which the system releases if its holder dies."""
+    from filelock import FileLock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(path)

@@ -1,0 +1,121 @@
+"""Describes everything that a task's result depends on. The digest of that is its key."""
+
+import importlib.util
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from mlbuild.diagnostics import BuildError, Place, error, mistake
+from mlbuild.engine.files import Listing, digest_of, walk
+from mlbuild.engine.hasher import Hasher, Stamp
+from mlbuild.engine.task import Output, Source, Task
+
+_MAX_NAMED_FILES = 200  # above this, a reason names the folder and not the file
+
+
+class Content(Struct, frozen=True):
+    """An input as it was found."""
+
+    path: str
+    digest: str
+    count: int
+    files: Listing
+
+
+class Description(Struct, frozen=True):
+    action: str
+    params: dict[str, Any]
+    tools: dict[str, str]
+    code: dict[str, str]
+    inputs: dict[str, Content]
+
+    @property
+    def key(self) -> str:
+        inputs = {name: (content.path, content.digest) for name, content in self.inputs.items()}
+        return digest_of([self.action, self.params, self.tools, self.code, inputs])
+
+
+class Describer:
+    """Reads each source once a build, so that all tasks are keyed on one state of it."""
+
+    def __init__(self, project: Path, hasher: Hasher, skip: set[str]) -> None:
+        self._project = project
+        self._hasher = hasher
+        self._skip = skip
+        self._seen: dict[Source, dict[str, tuple[Stamp, str]]] = {}
+        self._contents: dict[Source, Content] = {}
+        self._code: dict[str, str] = {}
+
+    def describe(self, task: Task, outputs: Mapping[str, Listing]) -> Description:
+        inputs = {
+            name: self._source(given)
+            if isinstance(given, Source)
+            else _content("", part_of(outputs[given.task], given))
+            for name, given in task.inputs.items()
+        }
+        packages = {reference.replace(":", ".").split(".")[0] for reference in task.uses}
+        if task.keyed_on_code:
+            packages |= {"mlbuild", task.action.replace(":", ".").split(".")[0]}
+        code = {package: self._code_digest(package) for package in sorted(packages)}
+        return Description(task.action, task.params, task.tools, code, inputs)
+
+    def files_of(self, source: Source) -> list[str]:
+        return [name for name in self._seen[source] if name]
+
+    def check_unchanged(self, task: Task) -> None:
+        """A result made from sources other than those in its key must not be stored."""
+        for given in task.inputs.values():
+            if isinstance(given, Source) and self._scan(given) != self._seen[given]:
+                message = f"{given.path} changed during the build, so {task.name} was discarded"
+                raise BuildError(error("input-changed", message, help="build again"))
+
+    def _source(self, source: Source) -> Content:
+        if source not in self._contents:
+            seen = self._seen[source] = self._scan(source)
+            listing = {name: digest for name, (_, digest) in seen.items()}
+            self._contents[source] = _content(source.path, listing)
+        return self._contents[source]
+
+    def _scan(self, source: Source) -> dict[str, tuple[Stamp, str]]:
+        path = self._project / source.path
+        try:
+            if not path.is_dir():
+                return {"": self._hasher.stamped_digest(str(path))}
+            names = sorted(walk(path, self._skip))
+            if source.suffixes:
+                names = [name for name in names if name.lower().endswith(source.suffixes)]
+            prefix = f"{path}{os.sep}"
+            return {name: self._hasher.stamped_digest(prefix + name) for name in names}
+        except OSError as failure:
+            message = f"cannot read this file: {failure.strerror}"
+            raise mistake("unreadable-file", message, Place(str(failure.filename))) from None
+
+    def _code_digest(self, package: str) -> str:
+        """Of the files themselves, since a version does not change in an editable install."""
+        if package not in self._code:
+            spec = importlib.util.find_spec(package)
+            if spec is None:
+                message = f"a task needs the module `{package}`, which cannot be imported"
+                raise mistake("unknown-module", message)
+            folders = spec.submodule_search_locations
+            files = {name: f"{folder}/{name}" for folder in folders or () for name in walk(folder)}
+            files = files or {"": str(spec.origin)}
+            self._code[package] = digest_of({n: self._hasher.digest(p) for n, p in files.items()})
+        return self._code[package]
+
+
+def part_of(listing: Listing, output: Output) -> Listing:
+    if not output.path:
+        return listing
+    if output.path in listing:
+        return {"": listing[output.path]}
+    prefix = f"{output.path}/"
+    return {name[len(prefix) :]: sha for name, sha in listing.items() if name.startswith(prefix)}
+
+
+def _content(path: str, listing: Listing) -> Content:
+    named = listing if len(listing) <= _MAX_NAMED_FILES else {}
+    return Content(path, digest_of(listing), len(listing), named)

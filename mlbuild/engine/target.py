@@ -1,0 +1,134 @@
+"""The `target/` folder: copies of the last good results, and a note of how they came about."""
+
+import contextlib
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from msgspec import Struct
+
+from mlbuild.engine.files import Listing, digest_of, locked, seal, unseal, write_atomically
+from mlbuild.engine.hasher import Hasher
+from mlbuild.engine.keys import Description
+from mlbuild.engine.store import Record
+from mlbuild.engine.task import Task
+
+_PRIVATE = ".mlbuild"
+
+
+class Published(Struct, frozen=True):
+    phase: str
+    folder: str
+    description: Description
+    record: Record
+
+    @property
+    def files(self) -> Listing:
+        return {f"{self.folder}/{name}": digest for name, digest in self.record.files.items()}
+
+
+class _State(Struct):
+    tasks: dict[str, Published] = {}
+    leftovers: set[str] = set()
+    """Files that an interrupted build may have left, which belong to no task."""
+
+
+def folder_for(task: Task) -> str:
+    return task.output or f"{_PRIVATE}/outputs/{digest_of(task.name)[:16]}"
+
+
+class TargetFolder:
+    """Writes and removes only files that it has listed, since users keep their own here too."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._private = path / _PRIVATE
+        self.hasher = Hasher(self._private / "digests")
+        self._state = self._read_state()
+
+    def last(self, task: str) -> Published | None:
+        return self._state.tasks.get(task)
+
+    def altered(self, published: Published) -> list[str]:
+        """The files that are no longer as they were published."""
+        return [name for name, digest in published.files.items() if self._digest(name) != digest]
+
+    def publish(
+        self,
+        results: dict[str, Published],
+        phases: Iterable[str],
+        folder_of: Callable[[str], Path],
+    ) -> None:
+        """Replace what `phases` last gave. `folder_of` finds a task's files in the cache."""
+        with locked(self._private / "lock"):
+            before = self._read_state()
+            kept = {name: old for name, old in before.tasks.items() if old.phase not in phases}
+            after = _State(kept | results)
+
+            # All copying is done before the first file is replaced, so a full disk loses nothing.
+            staging = self._private / "staging"
+            shutil.rmtree(staging, ignore_errors=True)
+            staging.mkdir()
+            try:
+                staged: dict[str, Path] = {}
+                for task, published in results.items():
+                    for name in self.altered(published):
+                        staged[name] = staging / str(len(staged))
+                        stored = folder_of(task) / name.removeprefix(f"{published.folder}/")
+                        shutil.copyfile(stored, staged[name])
+                self._write_state(_State(before.tasks, before.leftovers | staged.keys()))
+                self._remove(_owned(before) - _owned(after))
+                for name, copy in staged.items():
+                    (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+                    copy.replace(self.path / name)
+                self._write_state(after)
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+
+    def is_current(self, results: dict[str, Published], phases: Iterable[str]) -> bool:
+        """Whether the last build of these phases had these same tasks, and ended cleanly."""
+        last = {name for name, old in self._state.tasks.items() if old.phase in phases}
+        return last <= results.keys() and not self._state.leftovers
+
+    def clean(self, reports: Iterable[str]) -> None:
+        if not self._private.is_dir():
+            return
+        with locked(self._private / "lock"):
+            self._remove(_owned(self._read_state()) | set(reports))
+        shutil.rmtree(self._private)
+        with contextlib.suppress(OSError):
+            self.path.rmdir()
+        self._state = _State()
+
+    def write_report(self, name: str, content: bytes) -> None:
+        self._private.mkdir(parents=True, exist_ok=True)
+        write_atomically(self.path / name, content)
+        self.hasher.save()
+
+    def _digest(self, name: str) -> str | None:
+        try:
+            return self.hasher.digest(f"{self.path}/{name}")
+        except OSError:
+            return None
+
+    def _remove(self, names: Iterable[str]) -> None:
+        for name in names:
+            (self.path / name).unlink(missing_ok=True)
+            for folder in Path(name).parents[:-1]:
+                shutil.rmtree(self.path / folder / "__pycache__", ignore_errors=True)
+                with contextlib.suppress(OSError):  # it still holds files
+                    (self.path / folder).rmdir()
+
+    def _read_state(self) -> _State:
+        try:
+            return unseal((self._private / "state").read_bytes(), _State) or _State()
+        except (FileNotFoundError, NotADirectoryError):
+            return _State()
+
+    def _write_state(self, state: _State) -> None:
+        write_atomically(self._private / "state", seal(state))
+        self._state = state
+
+
+def _owned(state: _State) -> set[str]:
+    return state.leftovers.union(*(published.files for published in state.tasks.values()))

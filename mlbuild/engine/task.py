@@ -1,0 +1,97 @@
+"""A task is plain data: it can be hashed, compared with its last run and sent elsewhere."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from mlbuild.diagnostics import Diagnostic, Key
+
+Outcome = Literal["executed", "up-to-date", "from-cache", "skipped", "failed"]
+RELATIONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+
+
+class Source(Struct, frozen=True):
+    """A file or folder of the user's, relative to the project. Hidden files are not part of it."""
+
+    path: str
+    suffixes: tuple[str, ...] = ()
+    """If given, a folder stands only for the files whose names end like this."""
+
+
+class Output(Struct, frozen=True):
+    """What another task wrote, or one file or folder of it."""
+
+    task: str
+    path: str = ""
+    derived: bool = False
+    """It follows from the task's `params`, so it is given as a reason only when they are not."""
+
+
+class Requirement(Struct, frozen=True):
+    """A bound on a number in a task's result. It is not in the key: changing it runs nothing."""
+
+    value: tuple[str, ...]
+    relation: str
+    bound: float
+    at: Key
+
+
+class Task(Struct, frozen=True, kw_only=True):
+    """A unit of work. Its key covers `action`, `params`, `inputs`, `tools` and its code."""
+
+    name: str
+    """Unique in the build, such as `train:calculator.Digit`."""
+    action: str
+    """`"module:function"`. It takes a `Context` and returns a JSON table, or None."""
+    params: dict[str, Any] = {}
+    inputs: dict[str, Source | Output] = {}
+    tools: dict[str, str] = {}
+    """Names and versions of the libraries and programs that shape the result."""
+    uses: tuple[str, ...] = ()
+    """`"module:name"` of code that the action calls outside its own package and mlbuild."""
+    keyed_on_code: bool = True
+    """False for an action that only starts a program which is among its inputs."""
+    hints: dict[str, Any] = {}
+    """Settings that cannot change the result, and so stay out of the key."""
+    output: str = ""
+    """The folder under `target/` that receives the task's files."""
+    report: tuple[str, ...] = ()
+    """Where the result goes in `report.json`. Its `summary` is shown on the task's line."""
+    requirements: tuple[Requirement, ...] = ()
+    phase: str = ""
+    """Set by mlbuild, from the hook that returned the task."""
+
+    @property
+    def needs(self) -> set[str]:
+        return {given.task for given in self.inputs.values() if isinstance(given, Output)}
+
+
+class Event(Struct, frozen=True):
+    """News of a task: `started`, `progress` with the action's own fields, or `finished`."""
+
+    kind: Literal["started", "progress", "finished"]
+    task: Task
+    data: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Context:
+    """All that an action may read, and where it may write."""
+
+    params: dict[str, Any]
+    hints: dict[str, Any]
+    inputs: dict[str, Path]
+    files: dict[str, list[str]]
+    """For each input that is a folder, the files in it that the key covers, in sorted order."""
+    digests: dict[str, str]
+    """Of the content of each input."""
+    output: Path
+    scratch: Path
+    """Kept after an interruption for the next run with the same key, and removed on success."""
+    progress: Callable[[dict[str, Any]], None]
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    """Stored with the result, and shown again whenever it is reused."""
