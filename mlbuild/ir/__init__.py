@@ -1,0 +1,1 @@
+"""What a model means, apart from any language, framework or device."""

@@ -1,0 +1,129 @@
+"""Builds a graph op by op, checking shapes as it goes. Layers are functions over a `Builder`."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from mlbuild.ir import ops
+from mlbuild.ir.graph import Graph, Node, Parameter, Start
+from mlbuild.ir.ops import LayerError, Op, Shape, spell_shape
+
+MAX_ELEMENTS = 2**31 - 1  # generated C indexes with 32 bits
+
+
+@dataclass(frozen=True)
+class Value:
+    name: str
+    shape: Shape
+    limit: int | None = None
+    """For whole numbers from 0, such as tokens: how many different ones there can be."""
+
+
+class Builder:
+    def __init__(self, inputs: dict[str, Shape], reserved: Iterable[str] = ()) -> None:
+        self._inputs = inputs
+        self._parameters: dict[str, Parameter] = {}
+        self.nodes: dict[str, Node] = {}
+        self._names = {*inputs, *reserved}
+        self._uses: Counter[str] = Counter()
+        self.layer = ""
+        """Names what is added next. Entering a layer again shares its parameters."""
+        self.expected: Shape | None = None
+        """The shape of the output port that directly follows the layer, if one does."""
+
+    def new_layer(self, stem: str) -> str:
+        """Enter a layer. Its name ends in a number, so no framework has an attribute like it."""
+        while True:
+            self._uses[stem] += 1
+            self.layer = f"{stem}{self._uses[stem]}"
+            if self.layer not in self._names:
+                return self.layer
+
+    def apply(self, op: Op, *inputs: Value, part: str = "") -> Value:
+        """Append an op. Its value is named after the layer and `part`."""
+        shape = op.result_shape(*(value.shape for value in inputs))
+        _check_size(shape)
+        name = stem = self._named(part)
+        while name in self._names:
+            self._uses[f"{stem}_"] += 1
+            name = f"{stem}_{self._uses[f'{stem}_'] + 1}"
+        self._names.add(name)
+        self.nodes[name] = Node(name, op, tuple(v.name for v in inputs), shape, self.layer)
+        moves_only = isinstance(op, ops.Reshape | ops.Transpose | ops.Slice)
+        return Value(name, shape, inputs[0].limit if moves_only else None)
+
+    def parameter(
+        self, role: str, shape: Shape, start: Start, *, trainable: bool = True, part: str = ""
+    ) -> Value:
+        """A tensor stored as `<layer>.<role>`, for use in a `Binary` op."""
+        _check_size(shape)
+        name = f"{self._named(part)}.{role}"
+        known = self._parameters.setdefault(name, Parameter(shape, start, trainable))
+        if known.shape != shape:
+            message = f"has weights of {spell_shape(known.shape)}, and needs {spell_shape(shape)}"
+            raise LayerError(f"{message} here", "give each use of one layer the same input shape")
+        return Value(name, shape)
+
+    def reshape(self, x: Value, shape: Shape, part: str = "") -> Value:
+        return x if x.shape == shape else self.apply(ops.Reshape(shape), x, part=part)
+
+    def linear(self, x: Value, units: int, *, bias: bool = True, part: str = "") -> Value:
+        return self._weighted(ops.Linear(), x, (units, x.shape[-1]), units if bias else 0, part)
+
+    def conv(
+        self, x: Value, op: ops.Conv, channels: int, kernel: Shape, *, bias: bool, part: str = ""
+    ) -> Value:
+        if x.shape[0] % op.groups or channels % op.groups:
+            message = f"cannot divide {x.shape[0]} and {channels} channels into {op.groups} groups"
+            raise LayerError(message, "choose a number of groups that divides both")
+        shape = (channels, x.shape[0] // op.groups, *kernel)
+        return self._weighted(op, x, shape, channels if bias else 0, part)
+
+    def conv_transpose(
+        self, x: Value, op: ops.ConvTranspose, channels: int, kernel: Shape, *, bias: bool
+    ) -> Value:
+        return self._weighted(op, x, (x.shape[0], channels, *kernel), channels if bias else 0, "")
+
+    def batch_norm(self, x: Value, *, learn_scale: bool = True, part: str = "") -> Value:
+        shape = x.shape[:1]
+        parameters = (
+            self.parameter("weight", shape, "ones", trainable=learn_scale, part=part),
+            self.parameter("bias", shape, "zeros", part=part),
+            self.parameter("running_mean", shape, "zeros", trainable=False, part=part),
+            self.parameter("running_var", shape, "ones", trainable=False, part=part),
+        )
+        return self.apply(ops.BatchNorm(axis=0), x, *parameters, part=part)
+
+    def embedding(self, x: Value, rows: int, width: int, *, part: str = "") -> Value:
+        table = self.parameter("weight", (rows, width), "embedding", part=part)
+        return self.apply(ops.Gather(), x, table, part=part)
+
+    def recurrent(self, x: Value, op: ops.Recurrent, units: int, *, part: str = "") -> Value:
+        rows = ops.GATES[op.cell] * units
+        parameters = (
+            self.parameter("weight_ih_l0", (rows, x.shape[-1]), "recurrent", part=part),
+            self.parameter("weight_hh_l0", (rows, units), "recurrent", part=part),
+            self.parameter("bias_ih_l0", (rows,), "zeros", part=part),
+            self.parameter("bias_hh_l0", (rows,), "zeros", part=part),
+        )
+        return self.apply(op, x, *parameters, part=part)
+
+    def finish(self, outputs: dict[str, Value]) -> Graph:
+        names = {port: value.name for port, value in outputs.items()}
+        return Graph(self._inputs, dict(self._parameters), tuple(self.nodes.values()), names)
+
+    def _weighted(self, op: Op, x: Value, shape: Shape, biases: int, part: str) -> Value:
+        parameters = [self.parameter("weight", shape, "random", part=part)]
+        if biases:
+            parameters.append(self.parameter("bias", (biases,), "zeros", part=part))
+        return self.apply(op, x, *parameters, part=part)
+
+    def _named(self, part: str) -> str:
+        return f"{self.layer}_{part}" if part else self.layer
+
+
+def _check_size(shape: Shape) -> None:
+    if not 0 < math.prod(shape) <= MAX_ELEMENTS:
+        message = f"needs a tensor of {spell_shape(shape)}"
+        raise LayerError(message, f"a tensor holds from 1 to {MAX_ELEMENTS:,} values")

@@ -1,0 +1,95 @@
+"""A network as a list of ops over named values and parameters."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from mlbuild.ir import ops
+from mlbuild.ir.ops import Op, Shape
+
+Start = Literal["random", "embedding", "recurrent", "zeros", "ones"]
+
+
+class Parameter(Struct, frozen=True):
+    """A stored tensor, named `<layer>.<role>`. One that is not trainable is state."""
+
+    shape: Shape
+    start: Start
+    trainable: bool = True
+
+
+class Node(Struct, frozen=True):
+    """An op, and the value that it gives."""
+
+    name: str
+    op: Op
+    inputs: tuple[str, ...]
+    shape: Shape
+    layer: str
+
+
+class Graph(Struct, frozen=True):
+    inputs: dict[str, Shape]
+    parameters: dict[str, Parameter]
+    nodes: tuple[Node, ...]
+    """Each comes after those that it reads."""
+    outputs: dict[str, str]
+    """The value that each output carries."""
+
+    def shapes(self) -> dict[str, Shape]:
+        parameters = {name: parameter.shape for name, parameter in self.parameters.items()}
+        return self.inputs | parameters | {node.name: node.shape for node in self.nodes}
+
+    def readers(self) -> defaultdict[str, list[Node]]:
+        readers: defaultdict[str, list[Node]] = defaultdict(list)
+        for node in self.nodes:
+            for name in node.inputs:
+                readers[name].append(node)
+        return readers
+
+    def first_uses(self, value: str, passing: tuple[type, ...]) -> Iterator[Node]:
+        """The nodes that read a value, looking past the ops in `passing`."""
+        readers, waiting, seen = self.readers(), [value], {value}
+        while waiting:
+            for node in readers[waiting.pop()]:
+                if not isinstance(node.op, passing):
+                    yield node
+                elif node.name not in seen:
+                    seen.add(node.name)
+                    waiting.append(node.name)
+
+    def pruned(self) -> "Graph":
+        """Without the nodes and parameters that no output needs."""
+        needed = set(self.outputs.values())
+        for node in reversed(self.nodes):
+            if node.name in needed:
+                needed.update(node.inputs)
+        parameters = {name: p for name, p in self.parameters.items() if name in needed}
+        nodes = tuple(node for node in self.nodes if node.name in needed)
+        return Graph(self.inputs, parameters, nodes, self.outputs)
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(math.prod(p.shape) for p in self.parameters.values() if p.trainable)
+
+
+def owner(parameter: str) -> str:
+    """The layer that holds a parameter."""
+    return parameter.rpartition(".")[0]
+
+
+def multiply_adds(node: Node, shapes: dict[str, Shape]) -> int:
+    x, *others = (shapes[name] for name in node.inputs)
+    match node.op:
+        case ops.Linear() | ops.Conv():
+            return math.prod(node.shape) * math.prod(others[0][1:])
+        case ops.ConvTranspose():
+            return math.prod(x) * math.prod(others[0][1:])
+        case ops.MatMul():
+            return math.prod(node.shape) * x[-1]
+        case ops.Recurrent():
+            return x[0] * (math.prod(others[0]) + math.prod(others[1]))
+    return 0
