@@ -1,0 +1,1 @@
+"""Reads the languages that users write, and turns them into the IR."""

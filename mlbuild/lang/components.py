@@ -1,0 +1,110 @@
+"""Elaborates a component for given values of its generics, and then each of its instances."""
+
+from collections.abc import Callable, Mapping
+
+from mlbuild.diagnostics import Problems
+from mlbuild.lang.connectors import connect
+from mlbuild.lang.constants import Scope
+from mlbuild.lang.fusion import fused
+from mlbuild.lang.interfaces import bind, element_names, read_interface
+from mlbuild.lang.math_statements import build_procedure
+from mlbuild.lang.networks import build_network
+from mlbuild.lang.sources import Definition, Sources
+from mlbuild.lang.syntax import Syntax
+from mlbuild.lang.variants import Variant
+
+MAX_INSTANCES = 10_000
+MAX_NESTING = 50
+
+
+class Elaborator:
+    def __init__(
+        self,
+        sources: Sources,
+        layers: Mapping[str, str],
+        is_configured: Callable[[Definition], bool],
+        problems: Problems,
+    ) -> None:
+        """A composite of networks trains as one network if it `is_configured`."""
+        self._sources = sources
+        self._layers = layers
+        self._is_configured = is_configured
+        self._problems = problems
+        self._variants: dict[object, Variant] = {}
+        self._open: list[str] = []
+
+    def root(self, definition: Definition) -> Variant:
+        """The result is not `is_sound` where a mistake was added to the problems."""
+        return self._variant(definition, bind(definition.node, None, {}))
+
+    def networks(self) -> list[Definition]:
+        """Those met so far, sound or not."""
+        return [v.definition for v in self._variants.values() if v.definition.node.find("network")]
+
+    def _variant(self, definition: Definition, scope: Scope) -> Variant:
+        key = definition.name, *scope.values()
+        if key not in self._variants:
+            interface = read_interface(definition.node, scope)
+            variant = self._variants[key] = Variant(definition, scope, interface)
+            own = Problems()
+            self._open.append(definition.name)
+            with own.collecting():
+                self._elaborate(variant, own)
+            self._open.pop()
+            self._problems.add(*own.diagnostics)
+            variant.is_sound = not own.has_errors and all(
+                p.is_sound for p in variant.parts.values()
+            )
+            if variant.is_sound and variant.has_only_networks and self._is_configured(definition):
+                variant.body, variant.parts = variant.body or fused(variant), {}
+        return self._variants[key]
+
+    def _elaborate(self, variant: Variant, problems: Problems) -> None:
+        node = variant.definition.node
+        if interfaces := node.find("interfaces"):
+            raise interfaces.unsupported("`implements`", "remove it")
+        if not (bodies := node.all("network", "math")):
+            self._composite(variant, problems)
+        elif extra := [*bodies[1:], *node.all("instance", "connect")]:
+            help = "move the implementation into a component of its own, and connect that"
+            raise extra[0].unsupported("components with an implementation and more besides", help)
+        elif bodies[0].kind == "math":
+            variant.body = build_procedure(bodies[0], variant.interface, variant.scope, problems)
+        else:
+            variant.body = build_network(
+                bodies[0], variant.interface, variant.scope, self._layers, problems
+            )
+
+    def _composite(self, variant: Variant, problems: Problems) -> None:
+        groups: dict[str, list[str]] = {}
+        for node in variant.definition.node.all("instance"):
+            with problems.collecting():
+                part = self._instantiate(variant, node)
+                for word in node.all("instance_name"):
+                    names = element_names(word, variant.scope, "{}[{}]", 1)
+                    if word.name in groups or word.name in variant.interface.declared:
+                        message = f"the name `{word.name}` is taken"
+                        raise word.mistake("duplicate-name", message, "rename this instance")
+                    groups[word.name] = names
+                    variant.parts |= dict.fromkeys(names, part)
+                    variant.places |= dict.fromkeys(names, word.place)
+                    variant.size += len(names) * part.size
+                    _check_count(variant.size, word)
+        if not problems.has_errors:
+            connect(variant, groups, problems)
+
+    def _instantiate(self, parent: Variant, node: Syntax) -> Variant:
+        word = node.one("qualified")
+        definition = self._sources.used_by(parent.definition, word)
+        if definition.name in self._open:
+            chain = " -> ".join([*self._open[self._open.index(definition.name) :], definition.name])
+            raise word.mistake("recursion", f"a component contains itself: {chain}")
+        if len(self._open) >= MAX_NESTING:
+            raise word.mistake("too-large", f"components are nested more than {MAX_NESTING} deep")
+        _check_count(len(self._variants), word)
+        return self._variant(definition, bind(definition.node, node, parent.scope))
+
+
+def _check_count(count: int, node: Syntax) -> None:
+    if count > MAX_INSTANCES:
+        raise node.mistake("too-large", f"a model has at most {MAX_INSTANCES:,} instances")

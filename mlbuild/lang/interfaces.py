@@ -1,0 +1,138 @@
+"""Types, ports, generics and parameters: all that is seen of a component from outside."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from mlbuild.diagnostics import plural
+from mlbuild.ir.builder import MAX_ELEMENTS
+from mlbuild.ir.ports import Domain, Port
+from mlbuild.lang import constants
+from mlbuild.lang.constants import Constant, Scope
+from mlbuild.lang.syntax import Syntax
+
+MAX_ARRAY = 10_000
+MAX_RANK = 6
+_DOMAINS: dict[str, Domain] = {"Q": "Q", "Z": "Z", "N": "Z", "B": "B"}
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A port as written. An array `p[2]` stands for the ports `p_0` and `p_1`."""
+
+    is_input: bool
+    is_array: bool
+    ports: tuple[Port, ...]
+    node: Syntax
+
+
+@dataclass(frozen=True)
+class Interface:
+    declared: dict[str, Declared]
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        return tuple(port for d in self.declared.values() if d.is_input for port in d.ports)
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        return tuple(port for d in self.declared.values() if not d.is_input for port in d.ports)
+
+
+def read_interface(component: Syntax, scope: Scope) -> Interface:
+    declared: dict[str, Declared] = {}
+    taken: set[str] = set()
+    for node in component.all("port"):
+        port = typed(node.name, node.one("type"), scope)
+        ports = tuple(replace(port, name=name) for name in element_names(node, scope, "{}_{}", 0))
+        names = {node.name, *(port.name for port in ports)}
+        if clash := names & (taken | scope.keys()):
+            message = f"the name `{min(clash)}` is taken"
+            raise node.one("NAME").mistake("duplicate-name", message, "rename this port")
+        taken |= names
+        is_input = node.one("direction").children[0].text == "in"
+        declared[node.name] = Declared(is_input, bool(node.find("count")), ports, node.one("NAME"))
+    return Interface(declared)
+
+
+def element_names(node: Syntax, scope: Scope, pattern: str, first: int) -> list[str]:
+    """The name of a port or an instance, or those of its elements if it is an array."""
+    for count in node.inside("count"):
+        if (size := constants.whole(count, scope, least=1)) > MAX_ARRAY:
+            raise count.mistake("too-large", f"an array holds at most {MAX_ARRAY:,} elements")
+        return [pattern.format(node.name, first + index) for index in range(size)]
+    return [node.name]
+
+
+def typed(name: str, node: Syntax, scope: Scope) -> Port:
+    word = node.find("NAME", "DOMAIN")
+    letter = word.text if word else "Q"
+    if letter not in _DOMAINS:
+        help = "write Q for real numbers, Z for whole numbers or B for true and false"
+        raise (word or node).unsupported(f"the type `{letter}`", help)
+    low, high = 0.0 if letter == "N" else -math.inf, math.inf
+    if bounds := [_bound(bound, scope) for bound in node.inside("range")]:
+        low, high = bounds[0], bounds[-1]
+        if not low <= high:
+            raise node.one("range").mistake(
+                "wrong-value", "this range is empty", "write (low:high)"
+            )
+    shape = tuple(constants.whole(size, scope, least=1) for size in node.inside("shape"))
+    if math.prod(shape) > MAX_ELEMENTS or len(shape) > MAX_RANK:
+        message = f"a tensor has at most {MAX_RANK} axes and {MAX_ELEMENTS:,} values"
+        raise node.one("shape").mistake("too-large", message)
+    finite = [bound if math.isfinite(bound) else None for bound in (low, high)]
+    return Port(name, _DOMAINS[letter], shape, *finite)
+
+
+def _bound(node: Syntax, scope: Scope) -> float:
+    """A sum of products. Units only annotate."""
+    terms: list[float] = []
+    sign = "+"
+    for item in node:
+        if item.kind != "quantity":
+            sign = item.text
+            continue
+        word = item.children[0]
+        value = math.inf if word.text == "oo" else float(constants.number(word, scope))
+        if sign in "+-":
+            terms.append(value if sign == "+" else -value)
+        elif sign == "/" and value == 0:
+            raise item.mistake("wrong-value", "this bound divides by zero")
+        else:
+            terms[-1] = terms[-1] * value if sign == "*" else terms[-1] / value
+    return sum(terms)
+
+
+def bind(component: Syntax, instance: Syntax | None, outer: Scope) -> dict[str, Constant]:
+    """The values of a component's generics and parameters, as an instance gives them."""
+    scope: dict[str, Constant] = {}
+    for formals, values in (("generics", "generic_values"), ("parameters", "values")):
+        wanted = component.inside(formals)
+        given: Sequence[Syntax] = instance.inside(values) if instance else ()
+        if len(given) > len(wanted):
+            message = f"{component.name} takes {plural(len(wanted), formals[:-1])}"
+            raise given[len(wanted)].mistake("wrong-arguments", message, "remove this value")
+        for index, formal in enumerate(wanted):
+            if index < len(given):
+                source, value = given[index], constants.evaluate(given[index], outer)
+            elif default := formal.inside("default"):
+                source, value = default[0], constants.evaluate(default[0], scope)
+            else:
+                message = f"`{formal.name}` of {component.name} has no value"
+                help = f"give it in the instance, or give it a default: {formal.name} = ..."
+                raise (instance or formal).mistake("wrong-arguments", message, help)
+            _check_fit(value, typed(formal.name, formal.one("type"), scope), source)
+            scope[formal.name] = value
+    return scope
+
+
+def _check_fit(value: Constant, kind: Port, source: Syntax) -> None:
+    allowed = {"B": (bool,), "Z": (int,), "Q": (int, float)}[kind.domain]
+    low, high = kind.bounds
+    fits = isinstance(value, int | float) and type(value) in allowed and low <= value <= high
+    if not fits or kind.shape:
+        message = f"`{kind.name}` is a {kind.spell_type()}, and cannot be {constants.spell(value)}"
+        raise source.mistake("wrong-value", message, "change the value or the type")

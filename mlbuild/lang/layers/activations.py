@@ -1,0 +1,53 @@
+from mlbuild.ir import ops
+from mlbuild.ir.builder import Builder, Value
+from mlbuild.lang.layers.axes import checked_axis
+
+
+def relu(net: Builder, x: Value) -> Value:
+    """max(x, 0)"""
+    return net.apply(ops.Unary("relu"), x)
+
+
+def relu6(net: Builder, x: Value) -> Value:
+    """min(max(x, 0), 6)"""
+    return net.apply(ops.Unary("relu6"), x)
+
+
+def leaky_relu(net: Builder, x: Value, *, alpha: float = 0.0) -> Value:
+    """x above 0, else alpha x."""
+    return net.apply(ops.Unary("leaky_relu", alpha), x) if alpha else relu(net, x)
+
+
+def elu(net: Builder, x: Value, *, alpha: float = 1.0) -> Value:
+    """x above 0, else alpha (exp(x) - 1)."""
+    return net.apply(ops.Unary("elu", alpha), x)
+
+
+def gelu(net: Builder, x: Value) -> Value:
+    """x times the normal distribution function of x."""
+    return net.apply(ops.Unary("gelu"), x)
+
+
+def silu(net: Builder, x: Value) -> Value:
+    """x sigmoid(x)"""
+    return net.apply(ops.Unary("silu"), x)
+
+
+def sigmoid(net: Builder, x: Value) -> Value:
+    """1 / (1 + exp(-x))"""
+    return net.apply(ops.Unary("sigmoid"), x)
+
+
+def tanh(net: Builder, x: Value) -> Value:
+    """The hyperbolic tangent."""
+    return net.apply(ops.Unary("tanh"), x)
+
+
+def softmax(net: Builder, x: Value, *, axis: int = -1) -> Value:
+    """Probabilities along an axis. On an image the default is the width, not the channels."""
+    axis = checked_axis(axis, x)
+    if x.shape[axis] == 1:
+        message = f"would always give 1, since axis {axis} of {ops.spell_shape(x.shape)} has size 1"
+        help = "put Flatten() before it, or choose an axis; for one probability use Sigmoid()"
+        raise ops.LayerError(message, help)
+    return net.apply(ops.Softmax(axis), x)

@@ -1,0 +1,17 @@
+"""Axis arguments, and the rule that {10} and {10,1,1} are one type."""
+
+from mlbuild.ir.builder import Builder, Value
+from mlbuild.ir.ops import LayerError, spell_shape
+
+
+def checked_axis(axis: int, x: Value, spare: int = 0) -> int:
+    rank = len(x.shape) + spare
+    if not -rank <= axis < rank:
+        help = "axes count from 0, or from -1 at the end, and leave out the batch"
+        raise LayerError(f"finds no axis {axis} in {spell_shape(x.shape)}", help)
+    return axis % rank
+
+
+def with_rank(net: Builder, x: Value, rank: int) -> Value:
+    """With axes of size 1 added at the end, up to `rank`."""
+    return net.reshape(x, (*x.shape, *[1] * (rank - len(x.shape))), part="input")

@@ -1,0 +1,86 @@
+import math
+
+from mlbuild.ir import ops
+from mlbuild.ir.builder import Builder, Value
+from mlbuild.ir.ops import LayerError, spell_shape
+from mlbuild.lang.layers.axes import with_rank
+from mlbuild.schema import Count
+
+_MAX_TOKENS = 2**24  # tokens travel as float32
+
+
+def fully_connected(
+    net: Builder, x: Value, *, units: Count, no_bias: bool = False, flatten: bool = True
+) -> Value:
+    """Flattens in C, H, W order and gives {units}. With `flatten=false` it maps the last axis."""
+    if flatten or not x.shape:
+        x = net.reshape(x, (math.prod(x.shape),), part="input")
+    return net.linear(x, units, bias=not no_bias)
+
+
+def embedding(
+    net: Builder, x: Value, *, output_dim: Count, input_dim: Count | None = None
+) -> Value:
+    """{N} tokens to {N,output_dim}. `input_dim` defaults to the size of the port's Z range."""
+    rows = input_dim or x.limit
+    if rows is None:
+        help = "declare its input as, say, Z(0:999), or give input_dim"
+        raise LayerError("cannot tell how many tokens there are", help)
+    if max(rows, x.limit or 0) > min(rows, _MAX_TOKENS):
+        message = f"has {min(rows, _MAX_TOKENS):,} rows at most, for {x.limit or rows:,} tokens"
+        raise LayerError(message, "narrow the port's range, or raise input_dim")
+    return net.embedding(with_rank(net, x, 1), rows, output_dim)
+
+
+def dot(net: Builder, a: Value, b: Value) -> Value:
+    """The matrix product of {A,B} and {B,C}."""
+    return net.apply(ops.MatMul(), with_rank(net, a, 2), with_rank(net, b, 2))
+
+
+def dot_product_self_attention(
+    net: Builder,
+    *tensors: Value,
+    scaleFactor: float = -1,  # noqa: N803
+    numHeads: Count = 1,  # noqa: N803
+    dimKeys: int = -1,  # noqa: N803
+    dimValues: int = -1,  # noqa: N803
+    useProjBias: bool = True,  # noqa: N803
+    useMask: bool = False,  # noqa: N803
+) -> Value:
+    """Attention over one {time,features} tensor, or over queries, keys and values.
+
+    A head's sizes default to features / numHeads, and the scores' factor to 1 / sqrt(dimKeys).
+    With `useMask` a last tensor of {time} follows, whose zeros mark the keys to leave out.
+    """
+    given, mask = (tensors[:-1], tensors[-1]) if useMask else (tensors, None)
+    if len(given) not in (1, 3) or any(len(x.shape) != 2 for x in given):
+        shapes = ", ".join(spell_shape(x.shape) for x in tensors)
+        help = "give it one or three tensors of {time,features}, and then any mask"
+        raise LayerError(f"cannot attend over {shapes}", help)
+    queries, keys, values = given if len(given) == 3 else given * 3
+    time, features = queries.shape
+    key_size, value_size = (n if n > 0 else features // numHeads for n in (dimKeys, dimValues))
+
+    def heads(x: Value, size: int, part: str, axes: ops.Shape) -> Value:
+        x = net.linear(x, numHeads * size, bias=useProjBias, part=part)
+        x = net.reshape(x, (x.shape[0], numHeads, size), part)
+        return net.apply(ops.Transpose(axes), x, part=part)
+
+    queries = heads(queries, key_size, "query", (1, 0, 2))
+    scores = net.apply(
+        ops.MatMul(), queries, heads(keys, key_size, "key", (1, 2, 0)), part="scores"
+    )
+    factor = scaleFactor if scaleFactor > 0 else 1 / math.sqrt(key_size)
+    scores = net.apply(ops.Unary("scale", factor), scores, part="scores")
+    if mask:
+        mask = net.reshape(mask, (1, 1, keys.shape[0]), "mask")
+        mask = net.apply(ops.OneHot(1), mask, part="mask")  # 1 where the mask is 0
+        mask = net.apply(ops.Unary("scale", -1e9), mask, part="mask")
+        mask = net.reshape(mask, mask.shape[:-1], "mask")
+        scores = net.apply(ops.Binary("add"), scores, mask, part="scores")
+    shares = net.apply(ops.Softmax(2), scores, part="shares")
+    values = heads(values, value_size, "value", (1, 0, 2))
+    mixed = net.apply(ops.MatMul(), shares, values, part="mixed")
+    mixed = net.apply(ops.Transpose((1, 0, 2)), mixed, part="mixed")
+    mixed = net.reshape(mixed, (time, numHeads * value_size), "mixed")
+    return net.linear(mixed, features, bias=useProjBias)

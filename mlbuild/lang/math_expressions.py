@@ -1,0 +1,331 @@
+"""Checks the types and shapes of Math expressions, and lowers them to expressions on numbers."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from mlbuild.diagnostics import Problems, plural, suggest, warning
+from mlbuild.ir.ops import Shape, spell_shape, squeezed
+from mlbuild.ir.ports import Domain, Port
+from mlbuild.ir.procedures import Assign, Call, Constant, Expression, For, Load, Statement
+from mlbuild.lang import constants
+from mlbuild.lang.syntax import Syntax
+
+_REAL_FUNCTIONS = "sqrt exp log sin cos tan asin acos atan tanh floor ceil round".split()
+_ARITY = dict.fromkeys([*_REAL_FUNCTIONS, "abs"], 1) | dict.fromkeys(["atan2", "min", "max"], 2)
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_FOLDED = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+_WORDS: constants.Scope = {"true": True, "false": False, "M_PI": math.pi, "M_E": math.e}
+
+
+@dataclass(frozen=True)
+class Tensor:
+    domain: Domain
+    shape: Shape
+    at: Callable[[Expression], Expression]
+    """Its element at a flat index. It reads no other index, so it may overwrite its own source."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def whole(value: int) -> Constant:
+    return Constant("Z", value)
+
+
+def call(domain: Domain, function: str, *arguments: Expression) -> Expression:
+    """Arithmetic on whole constants is done here, so that indices can be checked and stay tidy."""
+    match function, arguments:
+        case "+" | "-" | "*", (Constant("Z", a), Constant("Z", b)):
+            if abs(value := _FOLDED[function](a, b)) < 2**31:
+                return whole(value)
+        case ("+" | "-", (x, Constant("Z", 0))) | ("*", (x, Constant("Z", 1))):
+            return x
+        case "+", (Constant("Z", 0), x):
+            return x
+        case "negate", (Constant(_, value),):
+            return Constant(domain, -value)
+        case "to_real", (Constant(_, value),):
+            return Constant("Q", value)
+    return Call(domain, function, arguments)
+
+
+def converted(value: Expression, domain: Domain, rounding: str = "truncate") -> Expression:
+    if value.domain == domain:
+        return value
+    if domain == "B":
+        return call("B", "!=", value, Constant(value.domain, 0))
+    if value.domain == "B":
+        return converted(call("Z", "to_whole", value), domain)
+    return call(domain, "to_real" if domain == "Q" else rounding, value)
+
+
+def clamped(value: Expression, low: int, high: int) -> Expression:
+    return call("Z", "min", call("Z", "max", value, whole(low)), whole(high))
+
+
+def element(variable: Port, index: Expression) -> Load:
+    return Load(variable.domain, variable.name, index if variable.size > 1 else None)
+
+
+def stored(variable: Port) -> Tensor:
+    return Tensor(variable.domain, variable.shape, lambda index: element(variable, index))
+
+
+class Lowering:
+    """The statements and variables of a procedure that is being written."""
+
+    def __init__(self, scope: constants.Scope, reserved: Sequence[str], problems: Problems) -> None:
+        self.constants = scope
+        self.block: list[Statement] = []
+        self.locals: list[Port] = []
+        self.visible: dict[str, Port] = {}
+        self.counters: dict[str, tuple[float, float]] = {}
+        """The variables of the loops around this point, with the least and most they can be."""
+        self._names = set(reserved)
+        self._problems = problems
+
+    def new_name(self, stem: str) -> str:
+        name = stem if stem not in self._names else f"{stem}_{len(self._names)}"
+        if name in self._names:
+            return self.new_name(name)
+        self._names.add(name)
+        return name
+
+    def new_local(self, stem: str, domain: Domain, shape: Shape) -> Port:
+        self.locals.append(Port(self.new_name(stem), domain, shape))
+        return self.locals[-1]
+
+    @contextmanager
+    def nested(self) -> Iterator[list[Statement]]:
+        outer, self.block = self.block, []
+        try:
+            yield self.block
+        finally:
+            self.block = outer
+
+    @contextmanager
+    def each(self, count: int) -> Iterator[Expression]:
+        """What is emitted inside runs for each index from 0."""
+        if count == 1:
+            yield whole(0)
+            return
+        name = self.new_name("n")
+        with self.nested() as body:
+            yield Load("Z", name)
+        self.block.append(For(name, whole(0), whole(count - 1), 1, tuple(body)))
+
+    def store(self, variable: Port, index: Expression, value: Expression) -> None:
+        value = converted(value, variable.domain)
+        if variable.dtype == "uint8":
+            value = clamped(value, 0, 255)
+        self.block.append(Assign(element(variable, index), value))
+
+    def fill(self, variable: Port, value: Tensor) -> None:
+        value = self._held(value) if value.size < variable.size else value
+        with self.each(variable.size) as index:
+            self.store(variable, index, value.at(index))
+
+    def scalar(self, node: Syntax, *domains: Domain) -> Expression:
+        value = self.tensor(node)
+        if value.size != 1 or value.domain not in domains:
+            found = Port("", value.domain, squeezed(value.shape)).spell_type()
+            wanted = {"B": "a condition", "Z": "a whole number", "Q": "a number"}[domains[0]]
+            raise node.mistake("wrong-type", f"expected {wanted}, but this is a {found}")
+        return value.at(whole(0))
+
+    def tensor(self, node: Syntax) -> Tensor:
+        match node.kind:
+            case "NUMBER":
+                value = constants.number(node, {})
+                return _constant(value if node.text.isdigit() else float(value))
+            case "NAME":
+                return self._named(node)
+            case "unary":
+                sign, operand = node.children
+                x = self.tensor(operand)
+                name = {"-": "negate", "!": "!"}.get(sign.text)
+                return self._elementwise(node, name, [x]) if name else x
+            case "binary":
+                return self._binary(node)
+            case "apply":
+                return self._applied(node)
+            case "brackets":
+                return self._matrix(node)
+            case "transposed":
+                return self._transposed(node)
+            case "dotted":
+                raise node.unsupported("reading an instance's port in Math", "connect it to a port")
+        raise node.mistake("wrong-type", "Math has no text and no tuples")
+
+    def index(self, node: Syntax, variable: Port) -> Expression:
+        """The flat index of `v(i, j)`. Axes of size 1 may be left out, or be given as 1."""
+        given = [(item, self.scalar(item, "Z")) for item in node.children[1:]]
+        shape = variable.shape
+        if len(given) != len(shape):
+            shape = squeezed(shape) or (1,)
+        while len(given) > len(shape) and (ones := [g for g in given if g[1] == whole(1)]):
+            given.remove(ones[0])
+        if len(given) != len(shape):
+            count = f"{len(given)} {'index' if len(given) == 1 else 'indices'}"
+            message = f"this gives {count} for a {variable.spell_type()}"
+            raise node.mistake("shape-mismatch", message, "give one for each axis")
+        flat: Expression = whole(0)
+        for (item, value), size in zip(given, shape, strict=True):
+            low, high = self.reach(value)
+            if high < 1 or low > size:
+                message = f"this index is outside 1:{size}"
+                raise item.mistake("wrong-value", message, "in Math, indices count from 1")
+            if low < 1 or high > size:
+                value = clamped(value, 1, size)
+                if math.isfinite(high - low):
+                    message = f"this index runs over {low:.0f}:{high:.0f}, and is held to 1:{size}"
+                    help = "check the loop's bounds; in Math, indices count from 1"
+                    self._problems.add(warning("index-range", message, item.place, help))
+            offset = call("Z", "-", value, whole(1))
+            flat = call("Z", "+", call("Z", "*", flat, whole(size)), offset)
+        return flat
+
+    def reach(self, value: Expression) -> tuple[float, float]:
+        """The least and the most that a whole expression can be, as far as is plain to see."""
+        match value:
+            case Constant(_, number):
+                return number, number
+            case Load(_, name, None) if name in self.counters:
+                return self.counters[name]
+            case Call(_, "+" | "-" as sign, (left, Constant(_, number))):
+                low, high = (end + number * (1 if sign == "+" else -1) for end in self.reach(left))
+                if max(-low, high) < 2**31:
+                    return low, high
+        return -math.inf, math.inf
+
+    def combine(self, node: Syntax, sign: str, a: Tensor, b: Tensor) -> Tensor:
+        if sign == "*" and a.size > 1 and b.size > 1:
+            return self._product(node, a, b)
+        if (sign == "/" and b.size > 1) or (sign == "^" and max(a.size, b.size) > 1):
+            help = f"write .{sign} to work on each element"
+            raise node.unsupported(f"`{sign}` on matrices", help)
+        return self._elementwise(node, sign.removeprefix("."), [a, b])
+
+    def _binary(self, node: Syntax) -> Tensor:
+        left, sign, right = node.children
+        return self.combine(node, sign.text, self.tensor(left), self.tensor(right))
+
+    def _named(self, node: Syntax) -> Tensor:
+        if node.text in self.visible:
+            return stored(self.visible[node.text])
+        known = {**_WORDS, **self.constants}
+        if not isinstance(value := known.get(node.text), int | float):
+            help = suggest(node.text, [*self.visible, *known])
+            raise node.mistake("unknown-name", f"`{node.text}` is not declared", help)
+        return _constant(value)
+
+    def _applied(self, node: Syntax) -> Tensor:
+        word, *arguments = node.children
+        if variable := self.visible.get(word.text):
+            value = element(variable, self.index(node, variable))
+            return Tensor(variable.domain, (), lambda _: value)
+        if word.text not in _ARITY:
+            message = f"`{word.text}` is no variable, and no function that mlbuild implements"
+            raise word.mistake(
+                "unknown-name", message, suggest(word.text, [*self.visible, *_ARITY])
+            )
+        if len(arguments) != _ARITY[word.text]:
+            message = f"`{word.text}` takes {plural(_ARITY[word.text], 'argument')}"
+            raise node.mistake("wrong-arguments", message)
+        return self._elementwise(node, word.text, [self.tensor(item) for item in arguments])
+
+    def _elementwise(self, node: Syntax, function: str, operands: list[Tensor]) -> Tensor:
+        shape = max((x.shape for x in operands), key=math.prod)
+        if any(x.size > 1 and squeezed(x.shape) != squeezed(shape) for x in operands):
+            shapes = " and ".join(spell_shape(x.shape) for x in operands)
+            raise node.mistake("shape-mismatch", f"`{function}` needs equal shapes, not {shapes}")
+        domains = {x.domain for x in operands}
+        is_logical = function in ("&&", "||", "!") or (function in ("==", "!=") and "B" in domains)
+        if domains != {"B"} if is_logical else "B" in domains:
+            wanted = "conditions" if is_logical else "numbers"
+            raise node.mistake("wrong-type", f"`{function}` works on {wanted} only")
+        is_real = "Q" in domains or function in (*_REAL_FUNCTIONS, "atan2")
+        common: Domain = "B" if is_logical else "Q" if is_real else "Z"
+        result: Domain = "B" if function in _COMPARISONS else common
+        held = [self._held(x) if x.size < math.prod(shape) else x for x in operands]
+
+        def at(index: Expression) -> Expression:
+            return call(result, function, *(converted(x.at(index), common) for x in held))
+
+        return Tensor(result, shape, at)
+
+    def _held(self, scalar: Tensor) -> Tensor:
+        """Computed once, before a loop that may overwrite what it reads."""
+        if isinstance(scalar.at(whole(0)), Constant):
+            return scalar
+        variable = self.new_local("held", scalar.domain, ())
+        self.fill(variable, scalar)
+        return stored(variable)
+
+    def _matrix(self, node: Syntax) -> Tensor:
+        rows: list[list[Expression]] = [[]]
+        for previous, item in zip(node.children, node.children[1:], strict=False):
+            if item.text in ("|", "->", "..") or {previous.text, item.text} <= set("[,;]"):
+                raise item.mistake("syntax", f"unexpected `{item.text}`", "write [1, 2; 3, 4]")
+            if item.text == ";":
+                rows.append([])
+            elif item.text not in (",", "]"):
+                rows[-1].append(self.scalar(item, "Q", "Z"))
+        if len(set(map(len, rows))) > 1:
+            raise node.mistake("shape-mismatch", "the rows of this matrix differ in length")
+        values = [value for row in rows for value in row]
+        domain: Domain = "Q" if any(value.domain == "Q" for value in values) else "Z"
+        matrix = self.new_local("matrix", domain, (len(rows), len(rows[0])))
+        for index, value in enumerate(values):
+            self.store(matrix, whole(index), value)
+        return stored(matrix)
+
+    def _transposed(self, node: Syntax) -> Tensor:
+        x = self.tensor(node.children[0])
+        rows, columns = _as_matrix(node, x)
+        if 1 in (rows, columns):
+            return Tensor(x.domain, (columns, rows), x.at)
+        result = self.new_local("transposed", x.domain, (columns, rows))
+        with self.each(rows) as i, self.each(columns) as j:
+            self.store(result, _cell(j, rows, i), x.at(_cell(i, columns, j)))
+        return stored(result)
+
+    def _product(self, node: Syntax, a: Tensor, b: Tensor) -> Tensor:
+        (rows, inner), (depth, columns) = _as_matrix(node, a), _as_matrix(node, b)
+        if inner != depth or "B" in (a.domain, b.domain):
+            message = (
+                f"cannot multiply {a.domain}^{{{rows},{inner}}} by {b.domain}^{{{depth},{columns}}}"
+            )
+            help = "a vector is a column: transpose it with ', or multiply elements with .*"
+            raise node.mistake("shape-mismatch", message, help)
+        domain: Domain = "Q" if "Q" in (a.domain, b.domain) else "Z"
+        result = self.new_local("product", domain, (rows, columns))
+        with self.each(rows) as i, self.each(columns) as j:
+            cell = _cell(i, columns, j)
+            self.store(result, cell, whole(0))
+            with self.each(inner) as k:
+                factors = a.at(_cell(i, inner, k)), b.at(_cell(k, columns, j))
+                term = call(domain, "*", *(converted(factor, domain) for factor in factors))
+                self.store(result, cell, call(domain, "+", element(result, cell), term))
+        return stored(result)
+
+
+def _constant(value: float) -> Tensor:
+    is_whole = isinstance(value, int) and abs(value) < 2**31
+    constant = Constant("B" if isinstance(value, bool) else "Z" if is_whole else "Q", float(value))
+    return Tensor(constant.domain, (), lambda _: constant)
+
+
+def _as_matrix(node: Syntax, x: Tensor) -> tuple[int, int]:
+    if len(x.shape) > 2:
+        raise node.mistake("shape-mismatch", f"{spell_shape(x.shape)} is not a matrix")
+    rows, columns, *_ = (*x.shape, 1, 1)
+    return rows, columns
+
+
+def _cell(row: Expression, columns: int, column: Expression) -> Expression:
+    return call("Z", "+", call("Z", "*", row, whole(columns)), column)

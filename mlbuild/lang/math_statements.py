@@ -1,0 +1,190 @@
+"""Turns the body of `implementation Math` into a procedure."""
+
+from collections.abc import Iterator
+
+from mlbuild.diagnostics import Problems, suggest, warning
+from mlbuild.ir.ops import spell_shape, squeezed
+from mlbuild.ir.ports import Port
+from mlbuild.ir.procedures import Block, Constant, Expression, For, If, Procedure, While
+from mlbuild.lang.constants import Scope
+from mlbuild.lang.interfaces import Interface, typed
+from mlbuild.lang.math_expressions import Lowering, Tensor, call, converted, element, whole
+from mlbuild.lang.syntax import Syntax
+
+
+def build_procedure(
+    body: Syntax, interface: Interface, scope: Scope, problems: Problems
+) -> Procedure:
+    return _Procedure(interface, scope, problems).build(body.one("block"))
+
+
+def conversion(source: Port, destination: Port) -> Procedure:
+    """Copies its input `x` to its output `y`, rounding to the nearest value that `y` can hold."""
+    x = Port("x", source.domain, destination.shape, source.low, source.high)
+    y = Port("y", destination.domain, destination.shape, destination.low, destination.high)
+    code = Lowering({}, ["x", "y"], Problems())
+    with code.each(y.size) as index:
+        value: Expression = element(x, index)
+        if (x.domain, y.domain) == ("Q", "B"):
+            value = call("B", ">=", value, Constant("Q", 0.5))
+        code.store(y, index, converted(value, y.domain, "nearest"))
+    return Procedure((x,), (y,), (), tuple(code.block))
+
+
+def constant_source(value: Syntax | None, destination: Port, scope: Scope) -> Procedure:
+    """Gives `value`, or else zeros, on its output `y`."""
+    y = Port("y", destination.domain, destination.shape, destination.low, destination.high)
+    code = Lowering(scope, ["y"], Problems())
+    if value:
+        code.fill(y, _fitted(value, code.tensor(value), destination))
+    return Procedure((), (y,), tuple(code.locals), tuple(code.block))
+
+
+class _Procedure:
+    def __init__(self, interface: Interface, scope: Scope, problems: Problems) -> None:
+        self._interface = interface
+        self._problems = problems
+        names = [port.name for port in (*interface.inputs, *interface.outputs)]
+        self._code = Lowering(scope, names, problems)
+        self._undeclared: dict[str, Port] = {}
+
+    def build(self, block: Syntax) -> Procedure:
+        code, assigned = self._code, set(_assigned_names(block))
+        arrays = []
+        for name, declared in self._interface.declared.items():
+            first = code.visible[name] = declared.ports[0]
+            if declared.is_array or (declared.is_input and name in assigned):
+                shape = (len(declared.ports), *first.shape) if declared.is_array else first.shape
+                code.visible[name] = code.new_local(name, first.domain, shape)
+                arrays.append((code.visible[name], declared))
+            if not declared.is_input and name not in assigned:
+                message = f"`{name}` is never assigned, and stays 0"
+                self._problems.add(warning("undriven-output", message, declared.node.place))
+        for copy, declared in arrays:
+            self._exchange(copy, declared.ports if declared.is_input else (), is_loading=True)
+        code.block += self._block(block)
+        for copy, declared in arrays:
+            self._exchange(copy, () if declared.is_input else declared.ports, is_loading=False)
+        inputs, outputs = self._interface.inputs, self._interface.outputs
+        return Procedure(inputs, outputs, tuple(code.locals), tuple(code.block))
+
+    def _exchange(self, copy: Port, ports: tuple[Port, ...], is_loading: bool) -> None:
+        """The body works on a copy of a port array, and of an input that it assigns."""
+        for position, port in enumerate(ports):
+            with self._code.each(port.size) as index:
+                inside = call("Z", "+", whole(position * port.size), index)
+                if is_loading:
+                    self._code.store(copy, inside, element(port, index))
+                else:
+                    self._code.store(port, index, element(copy, inside))
+
+    def _block(self, node: Syntax) -> Block:
+        outer = dict(self._code.visible)
+        with self._code.nested() as statements:
+            for statement in node:
+                self._statement(statement)
+        self._code.visible = outer | self._undeclared
+        return tuple(statements)
+
+    def _statement(self, node: Syntax) -> None:
+        code = self._code
+        match node.kind:
+            case "declaration":
+                self._declaration(node)
+            case "assignment":
+                self._assignment(node)
+            case "if":
+                branches = tuple(
+                    (self._condition(branch), self._block(branch.one("block")))
+                    for branch in node.all("branch")
+                )
+                otherwise = self._block(node.one("block")) if node.find("block") else ()
+                code.block.append(If(branches, otherwise))
+            case "while":
+                with code.nested() as preparation:
+                    condition = self._condition(node.one("branch"))
+                body = self._block(node.one("branch").one("block"))
+                code.block += [*preparation, While(condition, (*body, *preparation))]
+            case "for":
+                self._for(node)
+            case _:
+                help = "a component keeps nothing between runs; pass the value in and out by ports"
+                raise node.unsupported("`static` variables", help)
+
+    def _condition(self, branch: Syntax) -> Expression:
+        return converted(self._code.scalar(branch.children[0], "B", "Z"), "B")
+
+    def _declaration(self, node: Syntax) -> None:
+        code, (kind, word, *initial) = self._code, node.children
+        self._claim(word)
+        declared = typed(word.text, kind, code.constants)
+        zero = Tensor(declared.domain, (), lambda _: Constant(declared.domain, 0))
+        value = _fitted(initial[0], code.tensor(initial[0]), declared) if initial else zero
+        code.visible[word.text] = code.new_local(word.text, declared.domain, declared.shape)
+        code.fill(code.visible[word.text], value)
+
+    def _assignment(self, node: Syntax) -> None:
+        code, (target, sign, source, _) = self._code, node.children
+        word = target.children[0] if target.kind == "apply" else target
+        value = code.tensor(source)
+        if word.text not in code.visible:
+            if target is not word or sign.text != "=" or word.text in code.constants:
+                help = suggest(word.text, code.visible)
+                raise word.mistake("unknown-name", f"`{word.text}` is not a variable", help)
+            variable = code.new_local(word.text, value.domain, value.shape)
+            code.visible[word.text] = self._undeclared[word.text] = variable
+        variable = code.visible[word.text]
+        if variable.name in code.counters:
+            message = f"`{word.text}` counts a loop, and cannot be assigned"
+            raise word.mistake("wrong-type", message, "use a while loop")
+        if sign.text != "=":
+            value = code.combine(node, sign.text[0], code.tensor(target), value)
+        if word.text in self._undeclared and (variable.domain, value.domain) == ("Z", "Q"):
+            message = f"`{word.text}` began as a whole number, and would lose its fraction here"
+            raise word.mistake("wrong-type", message, f"declare it: Q {word.text} = ...")
+        if target is word:
+            code.fill(variable, _fitted(source, value, variable))
+        else:
+            value = _fitted(source, value, Port(word.text, variable.domain))
+            code.store(variable, code.index(target, variable), value.at(whole(0)))
+
+    def _for(self, node: Syntax) -> None:
+        code, (word, *bounds, block) = self._code, node.children
+        first, *between, last = (code.scalar(bound, "Z") for bound in bounds)
+        step = between[0] if between else whole(1)
+        if not isinstance(step, Constant) or not step.value:
+            raise bounds[1].mistake("wrong-value", "a loop's step is a constant other than 0")
+        if word.text in self._interface.declared:
+            self._claim(word)
+        hidden, counter = code.visible.get(word.text), Port(code.new_name(word.text), "Z")
+        lower, upper = (first, last) if step.value > 0 else (last, first)
+        low, high = code.reach(lower)[0], code.reach(upper)[1]
+        code.visible[word.text], code.counters[counter.name] = counter, (low, high)
+        body = self._block(block)
+        code.block.append(For(counter.name, first, last, int(step.value), body))
+        del code.visible[word.text], code.counters[counter.name]
+        code.visible |= {word.text: hidden} if hidden else {}
+
+    def _claim(self, word: Syntax) -> None:
+        if word.text in self._code.visible or word.text in self._code.constants:
+            help = "choose another name, or assign to it without a type"
+            raise word.mistake("duplicate-name", f"`{word.text}` is already declared", help)
+
+
+def _fitted(node: Syntax, value: Tensor, variable: Port) -> Tensor:
+    """A single number fills a whole tensor."""
+    if value.size > 1 and squeezed(value.shape) != squeezed(variable.shape):
+        shapes = f"{spell_shape(value.shape)}, but `{variable.name}` is {variable.spell_type()}"
+        raise node.mistake("shape-mismatch", f"this is {shapes}")
+    if variable.domain == "B" and value.domain == "Q":
+        help = "compare the number with something"
+        raise node.mistake("wrong-type", f"`{variable.name}` takes true or false", help)
+    return value
+
+
+def _assigned_names(node: Syntax) -> Iterator[str]:
+    if node.kind == "assignment":
+        target = node.children[0]
+        yield target.text or target.children[0].text
+    for child in node.all("block", "branch", "assignment", "if", "for", "while"):
+        yield from _assigned_names(child)

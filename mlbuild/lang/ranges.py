@@ -1,0 +1,33 @@
+"""The range of a network's output, as far as its last layers show it."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from mlbuild.ir import ops
+from mlbuild.ir.graph import Node
+from mlbuild.ir.ports import Port
+
+_UNBOUNDED = (-math.inf, math.inf)
+_OF_FUNCTION = {"relu": (0, math.inf), "relu6": (0, 6), "sigmoid": (0, 1), "tanh": (-1, 1)}
+_KEEPING = ops.Reshape | ops.Transpose | ops.Slice | ops.Pool | ops.Dropout
+
+
+def value_range(
+    nodes: Mapping[str, Node], inputs: Iterable[Port], name: str
+) -> tuple[float, float]:
+    while name in nodes and isinstance(nodes[name].op, _KEEPING):
+        name = nodes[name].inputs[0]
+    if name not in nodes:
+        return next(port.bounds for port in inputs if port.name == name)
+    match nodes[name].op:
+        case ops.Softmax() | ops.OneHot():
+            return 0, 1
+        case ops.Unary(function):
+            return _OF_FUNCTION.get(function, _UNBOUNDED)
+        case ops.Fill(value):
+            return value, value
+        case ops.Reduce("argmax", axis) if source := nodes.get(nodes[name].inputs[0]):
+            return 0, source.shape[axis] - 1
+        case ops.Recurrent():
+            return -1, 1
+    return _UNBOUNDED

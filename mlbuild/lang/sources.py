@@ -1,0 +1,101 @@
+"""Finds components by name: `a.b.C` is the file `a/b/C.emadl` in one of the source folders."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlbuild.diagnostics import Key, Place, Problems, ProjectError, mistake, suggest, warning
+from mlbuild.lang.syntax import Syntax, parse
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    node: Syntax
+    file: Syntax
+    path: Path
+    outer: "Definition | None" = None
+
+
+class Sources:
+    def __init__(self, folders: Mapping[Path, Sequence[str]], problems: Problems) -> None:
+        """`folders` gives the files of each source folder."""
+        self._problems = problems
+        self._paths: dict[str, list[Path]] = {}
+        self._parsed: dict[Path, Definition] = {}
+        for folder, files in folders.items():
+            for file in files:
+                self._paths.setdefault(file.replace("/", "."), []).append(folder / file)
+
+    def names(self, suffix: str) -> list[str]:
+        return [name.removesuffix(suffix) for name in self._paths if name.endswith(suffix)]
+
+    def path(self, name: str, suffix: str) -> Path | None:
+        found = self._paths.get(name + suffix, [])
+        if len(found) > 1:
+            message = f"{name}{suffix} is in two source folders; the other is {found[0]}"
+            raise mistake("duplicate-name", message, Place(str(found[1])), "remove one of them")
+        return found[0] if found else None
+
+    def component(self, name: str, at: Place | Key | None) -> Definition:
+        """By full name. As in EMADL2CPP, the last part may start in lower case."""
+        package, dot, last = name.rpartition(".")
+        for spelling in (name, package + dot + last[:1].upper() + last[1:]):
+            if definition := self._definition(spelling):
+                return definition
+        raise self._unknown(name, at)
+
+    def check_exists(self, name: str, at: Key) -> None:
+        """Without reading it. An inner component passes if the file around it exists."""
+        if not (self.path(name, ".emadl") or self.path(name.rpartition(".")[0], ".emadl")):
+            raise self._unknown(name, at)
+
+    def _unknown(self, name: str, at: Place | Key | None) -> ProjectError:
+        known, last = self.names(".emadl"), name.rpartition(".")[2]
+        same_end = [other for other in known if other.rpartition(".")[2] == last]
+        help = f"did you mean `{same_end[0]}`?" if same_end else suggest(name, known)
+        if not known:
+            help = f"write it as {name.replace('.', '/')}.emadl in a source folder"
+        return mistake("unknown-component", f"there is no component `{name}`", at, help)
+
+    def used_by(self, user: Definition, name: Syntax) -> Definition:
+        """Look among inner components, in the package, in the imports, and then by full name."""
+        scope: Definition | None = user
+        while scope:
+            for inner in scope.node.all("component"):
+                if inner.name == name.name:
+                    full_name = f"{scope.name}.{inner.name}"
+                    return Definition(full_name, inner, scope.file, scope.path, scope)
+            user, scope = scope, scope.outer
+        for candidate in candidates(name.name, user.name, user.file):
+            if definition := self._definition(candidate):
+                return definition
+        return self.component(name.name, name.place)
+
+    def _definition(self, name: str) -> Definition | None:
+        if (path := self.path(name, ".emadl")) is None:
+            return None
+        if path not in self._parsed:
+            file = parse(path, "emadl")
+            node = file.one("component")
+            if node.name != path.stem:
+                message = f"{node.name} is known as {path.stem}, after its file"
+                at = node.one("NAME").place
+                self._problems.add(warning("name-mismatch", message, at, "rename one of them"))
+            self._parsed[path] = Definition(name, node, file, path)
+        return self._parsed[path]
+
+
+def candidates(name: str, user: str, file: Syntax) -> Iterator[str]:
+    """The full names that `name` may stand for in a file whose own full name is `user`."""
+    if folder := user.rpartition(".")[0]:
+        yield f"{folder}.{name}"
+    for package in file.inside("package"):
+        yield f"{package.name}.{name}"
+    for line in sorted(file.all("import"), key=lambda line: bool(line.find("wildcard"))):
+        imported = line.one("qualified").name
+        if line.find("wildcard"):
+            yield f"{imported}.{name}"
+        elif imported.rpartition(".")[2] == name:
+            yield imported
+    yield name
