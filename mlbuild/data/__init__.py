@@ -1,0 +1,1 @@
+"""Reads the data that users have, checks it, and writes the form that training reads."""

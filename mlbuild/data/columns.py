@@ -1,0 +1,163 @@
+"""Decides which columns of a table feed which port."""
+
+import fnmatch
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import replace
+
+from mlbuild.data.reading import Field, Request
+from mlbuild.data.settings import Names, Table
+from mlbuild.diagnostics import Place, listing, mistake, plural, suggest
+
+
+def folded(name: object) -> str:
+    """Letter case and spacing do not tell columns apart."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
+
+
+def named_columns(settings: Table) -> set[str]:
+    """The columns that the manifest names in full, and that a header must therefore have."""
+    names = [settings.group, *_all_names(settings.label), *_all_names(settings.columns)]
+    return {folded(name) for name in names if isinstance(name, str) and "*" not in name}
+
+
+def without_labels(settings: Table, inputs: Collection[str]) -> Table:
+    """For a file to predict from, where the labels' columns are passed over if they are there."""
+    columns = settings.columns
+    skipped = [
+        *_as_list(settings.ignore),
+        *_all_names(settings.label),
+        *filter(None, [settings.group]),
+    ]
+    if isinstance(columns, dict):
+        skipped += _all_names(
+            {port: names for port, names in columns.items() if port not in inputs}
+        )
+        columns = {port: names for port, names in columns.items() if port in inputs}
+    return replace(settings, label=None, group=None, columns=columns, ignore=tuple(skipped))
+
+
+class Columns:
+    """The first file decides. Later ones may have its columns in another order."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._settings: Table = request.settings
+        self._header: Sequence[str] = ()
+        self._assigned: dict[str, list[int]] = {}
+
+    def assign(self, header: Sequence[str], at: Place) -> dict[str, list[int]]:
+        """The indices of each field's columns."""
+        if not self._header:
+            self._header, self._assigned = header, self._assign(header, at)
+        if list(map(folded, header)) == list(map(folded, self._header)):
+            return self._assigned
+        return {
+            field: self._find(tuple(self._header[index] for index in indices), header, at)
+            for field, indices in self._assigned.items()
+        }
+
+    def _assign(self, header: Sequence[str], at: Place) -> dict[str, list[int]]:
+        settings, fields = self._settings, self._request.fields
+        inputs = [field for field in fields if field.role == "input"]
+        labels = [field for field in fields if field.role == "label"]
+        mapped = settings.columns if isinstance(settings.columns, dict) else {}
+        given = self._by_field("columns", settings.columns, inputs, also=labels)
+        given |= self._by_field("label", settings.label, labels)
+        given |= {field.name: field.name for field in fields if field.role == "group"}
+        for field in labels:
+            if field.name not in given:
+                message = f"the dataset does not say which column holds the label of `{field.port}`"
+                example = f'"{header[-1]}"' if len(labels) == 1 else f'{{ {field.port} = "..." }}'
+                raise mistake("missing-key", message, self._request.key, f"add label = {example}")
+        assigned = {name: self._find(names, header, at) for name, names in given.items()}
+        is_lenient = self._request.is_for_prediction
+        ignored = self._find(settings.ignore, header, at, may_lack=is_lenient)
+        if (
+            len(rest := [field for field in inputs if field.name not in given]) > 1
+            and not is_lenient
+        ):
+            message = f"the dataset does not say which columns feed {listing(f.name for f in rest)}"
+            help = f'add columns = {{ {rest[0].name} = ["..."], ... }}'
+            raise mistake(
+                "missing-key", message, (*self._request.key, *["columns"] * bool(mapped)), help
+            )
+        taken = {*ignored, *(index for each in assigned.values() for index in each)}
+        left = [index for index in range(len(header)) if index not in taken]
+        for field in rest:
+            count = len(left) if field is rest[-1] else field.size
+            assigned[field.name], left = left[:count], left[count:]
+        for field in fields:
+            _check_count(field, [header[index] for index in assigned[field.name]], at)
+        return assigned
+
+    def _by_field(
+        self,
+        key: str,
+        given: Names | dict[str, Names] | None,
+        fields: list[Field],
+        also: Sequence[Field] = (),
+    ) -> dict[str, Names]:
+        at = (*self._request.key, key)
+        if not isinstance(given, dict):
+            if given is not None and len(fields) != 1:
+                message = f"`{key}` must say which of {plural(len(fields), 'port')} it is for"
+                help = f'write {key} = {{ {fields[0].port} = "..." }}' if fields else "remove it"
+                raise mistake("wrong-value", message, at, help)
+            return {} if given is None else {fields[0].name: given}
+        names = {spelling: f.name for f in (*also, *fields) for spelling in (f.port, f.name)}
+        for port in given:
+            if port not in names:
+                message = f"the network has no such port as `{port}`"
+                raise mistake("unknown-port", message, (*at, port), suggest(port, names))
+        return {names[port]: columns for port, columns in given.items()}
+
+    def _find(
+        self, names: Names, header: Sequence[str], at: Place, may_lack: bool = False
+    ) -> list[int]:
+        """A name may be a pattern with `*`. A number is a position, from 1."""
+        keys, found = [folded(name) for name in header], []
+        positions: defaultdict[str, list[int]] = defaultdict(list)
+        for index, key in enumerate(keys):
+            positions[key].append(index)
+        for name in _as_list(names):
+            if isinstance(name, int):
+                matches = [name - 1] if 1 <= name <= len(header) else []
+            else:
+                matches = positions[folded(name)]
+                matches = [index for index in matches if header[index] == name] or matches
+                if len(matches) > 1:
+                    help = f"rename one, or give its position as a number: {matches[0] + 1}"
+                    raise mistake("ambiguous-column", f"two columns are called `{name}`", at, help)
+                if not matches and "*" in name:
+                    pattern = folded(name).replace("[", "[[]")
+                    matches = [i for i, key in enumerate(keys) if fnmatch.fnmatchcase(key, pattern)]
+            if not matches and not may_lack:
+                message = f"there is no column `{name}`"
+                raise mistake("unknown-column", message, at, suggest(str(name), header))
+            found += matches
+        return found
+
+
+def _check_count(field: Field, names: list[str], at: Place) -> None:
+    if len(names) == field.size or (field.takes_names and names):
+        return
+    shown = [f"`{name}`" if name else "one with no name" for name in names]
+    shown = shown if len(shown) <= 6 else [*shown[:3], "...", *shown[-2:]]
+    given = f"{plural(len(names), 'column')}: {', '.join(shown)}" if names else "no column"
+    message = f"`{field.port}` takes {plural(field.size, 'value')} from each row, but has {given}"
+    help = "change the port's shape, or choose its columns with `columns`, `label` or `ignore`"
+    if "" in names:
+        help = f"leave out the unnamed column by its position: ignore = [{names.index('') + 1}]"
+    raise mistake("shape-mismatch", message, at, help)
+
+
+def _as_list(names: Names) -> list[str | int]:
+    return list(names) if isinstance(names, tuple) else [names]
+
+
+def _all_names(given: Names | dict[str, Names] | None) -> list[str | int]:
+    lists = given.values() if isinstance(given, dict) else [given or ()]
+    return [name for names in lists for name in _as_list(names)]

@@ -1,0 +1,130 @@
+"""Reads CSV and TSV files as people and spreadsheets save them."""
+
+import codecs
+import csv
+import itertools
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from mlbuild.data.columns import Columns
+from mlbuild.data.csv_layout import Layout, find_layout
+from mlbuild.data.numerals import Numerals
+from mlbuild.data.reading import Array, Field, Part, Request, Rows, Spot
+from mlbuild.data.settings import Csv
+from mlbuild.diagnostics import Place, mistake, plural
+
+_LINES_FOR_LAYOUT = 100
+_Line = tuple[int, list[str]]
+
+
+def read(request: Request) -> Iterator[Rows]:
+    settings: Csv = request.settings
+    try:
+        name = codecs.lookup(settings.encoding).name
+    except LookupError:
+        message, at = f"`{settings.encoding}` is not an encoding", (*request.key, "encoding")
+        raise mistake("wrong-value", message, at, 'try "utf-8", "utf-16" or "cp1252"') from None
+    columns = Columns(request)
+    for part in request.parts:
+        try:
+            with part.path.open(
+                encoding="utf-8-sig" if name == "utf-8" else name, newline=""
+            ) as file:
+                yield from _File(request, part, columns).read(file)
+        except UnicodeError:
+            help = 'save it as "CSV UTF-8", or set encoding = "cp1252", "utf-16" or the like'
+            message = f"this file is not {settings.encoding} text"
+            raise mistake("encoding", message, Place(str(part.path)), help) from None
+
+
+class _File:
+    def __init__(self, request: Request, part: Part, columns: Columns) -> None:
+        self._request = request
+        self._split = part.split
+        self._name = str(part.path)
+        self._columns = columns
+
+    def read(self, lines: Iterator[str]) -> Iterator[Rows]:
+        settings = self._request.settings
+        start = list(itertools.islice(lines, _LINES_FOR_LAYOUT))
+        layout = find_layout(start, settings, self._name)
+        assigned = self._columns.assign(layout.names, Place(self._name, layout.header_line))
+        numerals = Numerals(settings.decimal, layout.delimiter)
+        records = self._records(itertools.chain(start[layout.lines_before_data :], lines), layout)
+        count = max(
+            1, self._request.rows_at_once // 8
+        )  # a cell as text is far larger than a number
+        while batch := list(itertools.islice(records, count)):
+            yield self._rows(batch, layout.names, assigned, numerals)
+        numerals.finish()
+
+    def _records(self, lines: Iterable[str], layout: Layout) -> Iterator[_Line]:
+        reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True)
+        first, end, line = (
+            layout.margin,
+            layout.margin + len(layout.names),
+            layout.lines_before_data,
+        )
+        try:
+            for cells in reader:
+                number, line = line + 1, layout.lines_before_data + reader.line_num
+                if not any(map(str.strip, cells)):
+                    continue
+                if len(cells) < end or any(map(str.strip, cells[:first] + cells[end:])):
+                    found = plural(len(cells) - first, "cell")
+                    message = f"this row has {found}, but there are {len(layout.names)} columns"
+                    help = f"mend or remove it; a cell with `{layout.delimiter}` needs quotes"
+                    raise mistake("ragged-row", message, Place(self._name, number), help)
+                if (
+                    cells[first:end] == layout.names
+                    and layout.lines_before_data >= layout.header_line
+                ):
+                    message, at = "this row repeats the header", Place(self._name, number)
+                    raise mistake("ragged-row", message, at, "remove it")
+                yield number, cells[first:end]
+        except csv.Error as failure:
+            message, at = f"cannot read this row: {failure}", Place(self._name, line + 1)
+            raise mistake("syntax", message, at, "look for a quote that is not closed") from None
+
+    def _rows(
+        self,
+        batch: list[_Line],
+        names: list[str],
+        assigned: dict[str, list[int]],
+        numerals: Numerals,
+    ) -> Rows:
+        def where(field: str, row: int, index: int) -> Spot:
+            column = assigned[field][index]
+            words = f"column `{names[column]}`" if names[column] else f"column {column + 1}"
+            return Spot(Place(self._name, batch[row][0]), words)
+
+        def array(field: Field) -> Array:
+            columns = assigned[field.name]
+            cells = [row[column] for _, row in batch for column in columns]
+
+            def spot(index: int) -> Spot:
+                return where(field.name, *divmod(index, len(columns)))
+
+            if field.role == "group":
+                return np.array(cells, object)
+            values = numerals.read(cells, spot)
+            if field.takes_names and len(columns) != max(field.size, 2):
+                # Text stays text, and so does `true`; numbers lose their spelling.
+                pairs = zip(cells, values.tolist(), strict=True)
+                mixed = [c if x != x or c.strip().isalpha() else x for c, x in pairs]
+                return np.array(mixed, object).reshape(len(batch), -1)
+            if not (is_number := np.isfinite(values)).all():
+                first = int(is_number.argmin())
+                if not cells[first].strip():
+                    raise spot(first).mistake(
+                        "missing-value", "is empty", "fill it in, or remove the row"
+                    )
+                help = "correct it; to leave a whole column out, list it under `ignore`"
+                message = f"holds `{cells[first].strip()[:40]}`, which is not a number"
+                raise spot(first).mistake("not-a-number", message, help)
+            return values.reshape(len(batch), -1)
+
+        return Rows(
+            self._split, {field.name: array(field) for field in self._request.fields}, where
+        )

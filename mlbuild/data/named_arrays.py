@@ -1,0 +1,156 @@
+"""Reads files of named arrays: port `p` is fed from `p`, and output `q` is trained on `q_label`."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from mlbuild.data.reading import Array, Part, Request, Rows, Spot
+from mlbuild.data.settings import SPLITS
+from mlbuild.diagnostics import Place, listing, mistake, plural, suggest
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array in a file, which is read from its first row to its last."""
+
+    shape: tuple[int, ...]
+    read: Callable[[int, int], Array]
+    file: Path
+
+
+Opener = Callable[[Path, ExitStack], Mapping[str, Stored]]
+
+
+def read_hdf5(request: Request) -> Iterator[Rows]:
+    parts = [each for part in request.parts for each in _hdf5_parts(part)]
+    return read_files(request, parts, _open_hdf5, "an HDF5")
+
+
+def read_npz(request: Request) -> Iterator[Rows]:
+    return read_files(request, request.parts, _open_npz, "an npz")
+
+
+def read_files(request: Request, parts: list[Part], opener: Opener, kind: str) -> Iterator[Rows]:
+    for part in parts:
+        try:
+            with ExitStack() as stack:
+                yield from rows_of(opener(part.path, stack), request, part)
+        except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as failure:
+            message = f"this cannot be read as {kind} file: {failure}"
+            help = "check that it is whole, and that `format` is right"
+            raise mistake("unreadable-file", message, Place(str(part.path)), help) from None
+
+
+def rows_of(arrays: Mapping[str, Stored], request: Request, part: Part) -> Iterator[Rows]:
+    names = _array_names(arrays, request, part)
+    lengths = {name: arrays[name].shape[0] for name in names.values()}
+    if len(set(lengths.values())) > 1:
+        found = listing(f"`{name}` has {plural(length, 'row')}" for name, length in lengths.items())
+        shortest = min(lengths, key=lambda name: lengths[name])
+        help = (
+            f"give each the same number of rows; `{shortest}` lacks row {lengths[shortest] + 1:,}"
+        )
+        at = Place(str(arrays[shortest].file))
+        raise mistake("unequal-lengths", f"the arrays differ in length: {found}", at, help)
+    count = max(lengths.values())
+    for first in range(0, count, request.rows_at_once):
+        chunks = {
+            n: arrays[n].read(first, min(first + request.rows_at_once, count)) for n in lengths
+        }
+
+        def where(field: str, row: int, index: int, first: int = first) -> Spot:
+            words = f"row {first + row + 1:,} of `{names[field]}` (index {first + row})"
+            return Spot(Place(str(arrays[names[field]].file)), words)
+
+        yield Rows(part.split, {field: chunks[name] for field, name in names.items()}, where)
+
+
+def _array_names(arrays: Mapping[str, Stored], request: Request, part: Part) -> dict[str, str]:
+    names = {field.name: field.name for field in request.fields}
+    spellings = {spelling: f.name for f in request.fields for spelling in (f.port, f.name)}
+    for port, name in getattr(request.settings, "arrays", {}).items():
+        if port not in spellings and request.is_for_prediction:
+            continue
+        if port not in spellings:
+            message, at = f"the network has no port `{port}`", (*request.key, "arrays", port)
+            raise mistake("unknown-port", message, at, suggest(port, spellings))
+        names[spellings[port]] = name
+    for field, name in names.items():
+        if name not in arrays or not arrays[name].shape:
+            message = (
+                f"there is no array `{name}`, only {listing(f'`{n}`' for n in arrays) or 'none'}"
+            )
+            help = f'rename it, or say which it is: arrays = {{ {field} = "..." }}'
+            raise mistake("missing-array", message, Place(str(part.path)), help)
+    return names
+
+
+def _hdf5_parts(part: Part) -> list[Part]:
+    """A folder holds `train.h5`, `test.h5` and perhaps `validation.h5`; or else `dataset.h5`."""
+    if not part.path.is_dir():
+        return [part]
+    files = {split: f"{split}.h5" for split in SPLITS if f"{split}.h5" in part.files}
+    if part.split != "all" or "train" not in files:
+        files = {part.split: files.get(part.split, "dataset.h5")}
+    if not set(files.values()) <= set(part.files):
+        message = "this folder has neither train.h5 nor dataset.h5"
+        raise mistake("missing-file", message, Place(str(part.path)), "name the file itself")
+    return [Part(split, {"": part.path / file}, []) for split, file in files.items()]
+
+
+def _open_hdf5(path: Path, stack: ExitStack) -> dict[str, Stored]:
+    import h5py
+
+    def stored(name: str, array: h5py.Dataset) -> Stored:
+        if array.external or array.is_virtual:
+            raise ValueError(f"`{name}` lies in another file, whose changes would go unseen")
+        return Stored(array.shape or (), lambda first, end: np.asarray(array[first:end]), path)
+
+    file = stack.enter_context(h5py.File(path, "r", locking=False))
+    arrays: dict[str, Stored] = {}
+
+    def visit(name: str, item: object) -> None:
+        if isinstance(item, h5py.Dataset):
+            arrays[name] = stored(name, item)
+
+    file.visititems(visit)
+    return arrays
+
+
+def _open_npz(path: Path, stack: ExitStack) -> dict[str, Stored]:
+    archive = stack.enter_context(zipfile.ZipFile(path))
+    names = [name for name in archive.namelist() if name.endswith(".npy")]
+    return {name[:-4]: _npy(stack.enter_context(archive.open(name)), path) for name in names}
+
+
+def _npy(file: IO[bytes], path: Path) -> Stored:
+    """`np.load` would hold the whole array in memory."""
+    npy = np.lib.format
+    is_first_version = npy.read_magic(file) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, is_fortran, dtype = read_header(file)
+    if is_fortran and not dtype.hasobject:
+        whole = np.frombuffer(file.read(), dtype).reshape(shape, order="F")
+        return Stored(shape, lambda first, end: whole[first:end], path)
+    return streamed(file, shape, dtype, path)
+
+
+def streamed(file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype, path: Path) -> Stored:
+    """An array whose rows follow one another from the file's present position."""
+
+    def read(first: int, end: int) -> Array:
+        if dtype.hasobject:
+            raise ValueError("it holds pickled objects; save text with dtype=str")
+        size = math.prod(shape[1:]) * dtype.itemsize
+        if len(content := file.read((end - first) * size)) < (end - first) * size:
+            raise ValueError(f"{path.name} ends in row {first + len(content) // size + 1:,}")
+        return np.frombuffer(content, dtype).reshape(end - first, *shape[1:])
+
+    return Stored(shape, read, path)

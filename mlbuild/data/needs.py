@@ -1,0 +1,23 @@
+"""What a network needs of its data. Only a change here calls for the data to be prepared again."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from mlbuild.ir.ops import Shape
+from mlbuild.ir.ports import Port
+
+
+class Label(Struct, frozen=True):
+    kind: Literal["classes", "flags", "values"]
+    shape: Shape
+    axis: int
+    """Along which the classes lie."""
+    ignore: tuple[str, ...] = ()
+    low: float | None = None
+    high: float | None = None
+
+
+class Needs(Struct, frozen=True):
+    inputs: dict[str, Port]
+    labels: dict[str, Label]

@@ -1,0 +1,89 @@
+"""What a data format's reader is given, and what it gives back."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from numpy.typing import NDArray
+
+from mlbuild.diagnostics import Key, Place, ProjectError, mistake
+
+Array = NDArray[Any]
+_VALUES_AT_ONCE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Field:
+    """An array that the reader is to supply."""
+
+    name: str
+    """An input's name, an output's with `_label` added, or that of the dataset's `group`."""
+    role: Literal["input", "label", "group"]
+    shape: tuple[int, ...]
+    """Of one row. A label that `takes_names` may instead name one class, by number or by text."""
+    takes_names: bool = False
+
+    @property
+    def port(self) -> str:
+        return self.name.removesuffix("_label") if self.role == "label" else self.name
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Part:
+    """What one of the keys `path`, `train`, `validation` and `test` names."""
+
+    split: str
+    """`all` for `path`."""
+    paths: dict[str, Path]
+    """By role; the role of a single path is empty."""
+    files: list[str]
+    """If the path is a folder, the files below it, in sorted order."""
+
+    @property
+    def path(self) -> Path:
+        return next(iter(self.paths.values()))
+
+
+@dataclass(frozen=True)
+class Request:
+    parts: list[Part]
+    fields: list[Field]
+    settings: Any
+    """An instance of the format's own schema."""
+    key: Key
+    """Of the dataset's table in the manifest."""
+    is_for_prediction: bool = False
+    """Only inputs are wanted, and the file may or may not have the rest of a dataset."""
+
+    @property
+    def rows_at_once(self) -> int:
+        """How many rows to give at a time, so that memory stays flat."""
+        return max(1, _VALUES_AT_ONCE // sum(field.size for field in self.fields))
+
+
+class Spot(NamedTuple):
+    """Where a value stands in a file, and the words for it, such as "column `age`"."""
+
+    place: Place
+    words: str
+
+    def mistake(self, code: str, message: str, help: str | None = None) -> ProjectError:
+        return mistake(code, f"{self.words} {message}", self.place, help)
+
+
+@dataclass(frozen=True)
+class Rows:
+    split: str
+    arrays: dict[str, Array]
+    """One for each field, rows first."""
+    where: Callable[[str, int, int], Spot]
+    """From a field's name, a row of these arrays, and the flat index in that row."""
+
+
+Reader = Callable[[Request], Iterator[Rows]]

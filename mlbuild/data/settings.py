@@ -1,0 +1,68 @@
+"""The keys of a `[datasets.NAME]` table: those of every format, and those that a format adds."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from mlbuild.schema import Count, Fraction, Natural, Settings
+
+Location = str | dict[str, str]
+"""A path, or several by role, such as `images` and `labels`."""
+Names = str | int | tuple[str | int, ...]
+SPLITS = ("train", "validation", "test")
+
+
+class Split(Settings, frozen=True, kw_only=True):
+    train: Fraction | None = None
+    validation: Fraction | None = None
+    test: Fraction | None = None
+    ordered: bool = False
+
+
+class Window(Settings, frozen=True, kw_only=True):
+    length: Count
+    step: Count = 1
+    horizon: Natural = 0
+
+
+class Dataset(Settings, frozen=True, kw_only=True):
+    path: Location | None = None
+    train: Location | None = None
+    validation: Location | None = None
+    test: Location | None = None
+    format: str | None = None
+    split: Split = Split()
+    seed: Natural = 0
+    classes: tuple[str | int, ...] | dict[str, tuple[str | int, ...]] | None = None
+    reconstruct: bool | dict[str, str] = False
+    group: str | None = None
+    window: Window | None = None
+
+    def locations(self) -> dict[tuple[str, ...], str]:
+        """Every path, by its key in this table."""
+        found: dict[tuple[str, ...], str] = {}
+        for key in ("path", *SPLITS):
+            if isinstance(location := getattr(self, key), dict):
+                found |= {(key, role): path for role, path in location.items()}
+            elif location is not None:
+                found[key,] = location
+        return found
+
+
+class Table(Dataset, frozen=True, kw_only=True):
+    label: Names | dict[str, Names] | None = None
+    columns: Names | dict[str, Names] | None = None
+    ignore: Names = ()
+
+
+class Csv(Table, frozen=True, kw_only=True):
+    delimiter: Annotated[str, Meta(pattern=r'^[^"\r\n]$', description="one character")] | None = (
+        None
+    )
+    decimal: Literal[".", ","] | None = None
+    header: bool | None = None
+    encoding: str = "utf-8"
+
+
+class Arrays(Dataset, frozen=True, kw_only=True):
+    arrays: dict[str, str] = {}

@@ -1,0 +1,27 @@
+"""Random changes to training inputs. Labels are left as they are."""
+
+import numpy as np
+
+from .framework import Array, Json
+
+
+def augmented(batch: Array, settings: Json, random: np.random.Generator) -> Array:
+    """`batch` is (N, C, H, W), (N, C, L) or (N, features); what does not fit it is passed over."""
+    if batch.ndim == 4:
+        for direction, axis in (("horizontal", 3), ("vertical", 2)):
+            if settings["flip"] in (direction, "both"):
+                chosen = random.random(len(batch)) < 0.5
+                batch[chosen] = np.flip(batch[chosen], axis)
+    if (most := settings["shift"]) and batch.ndim >= 3:
+        for axis in range(2, batch.ndim):
+            # The cells at the edge fill the gap, so no background value has to be assumed.
+            offsets = random.integers(-most, most + 1, (len(batch), 1))
+            sources = np.clip(np.arange(batch.shape[axis]) + offsets, 0, batch.shape[axis] - 1)
+            batch = np.moveaxis(
+                np.moveaxis(batch, axis, 1)[np.arange(len(batch))[:, None], sources], 1, axis
+            )
+    if settings["noise"]:
+        batch = batch + random.standard_normal(batch.shape, np.float32) * np.float32(
+            settings["noise"]
+        )
+    return np.ascontiguousarray(batch)

@@ -1,0 +1,120 @@
+"""A network on a framework: takes one training step, or measures a split."""
+
+import numpy as np
+
+from .augmentation import augmented
+from .dataset import Dataset, Split
+from .framework import Array, Arrays, Framework, Json, Tensor, Tensors
+from .losses import output_loss, total_loss
+from .metrics import Meter, rounded
+from .optimizers import Optimizer
+from .randomness import dropout_mask, generator
+from .targets import Targets, class_weights
+
+
+class Learner:
+    def __init__(self, framework: Framework, recipe: Json, data: Dataset) -> None:
+        self._framework = framework
+        self._recipe = recipe
+        self._config = recipe["config"]
+        self._data = data
+        self._objectives = recipe["objectives"]
+        self.trainable = [name for name, p in recipe["parameters"].items() if p["trainable"]]
+        self.optimizer = Optimizer(framework, self._config)
+        self._targets = {}
+        for port, objective in self._objectives.items():
+            label, labels = data.labels[port], data.splits["train"].labels[port]
+            weights = class_weights(self._config["class_weights"], label, labels)
+            self._targets[port] = Targets(objective, label, weights)
+        self._weights: Tensors = {}
+        self._slots: Tensors = {}
+        self._compiled_step = framework.compile(self._step)
+        self._compiled_measure = framework.compile(self._measure)
+
+    def load(self, weights: Arrays, slots: Arrays) -> None:
+        self._weights, self._slots = self._tensors(weights), self._tensors(slots)
+
+    def weights(self) -> Arrays:
+        return self._arrays(self._weights)
+
+    def slots(self) -> Arrays:
+        return self._arrays(self._slots)
+
+    def step(self, rows: Array, step: int, rate: float) -> float:
+        """Trains on these rows of the training split, and gives their loss."""
+        seed, augment = self._config["seed"], self._config["augment"]
+        inputs, labels = self._data.splits["train"].take(rows)
+        if any(augment.values()):
+            for port in inputs.keys() - self._recipe["tokens"]:
+                inputs[port] = augmented(
+                    inputs[port], augment, generator(seed, "augment", step, port)
+                )
+        masks = {
+            name: dropout_mask(
+                generator(seed, "dropout", step, name), (len(rows), *d["shape"]), d["rate"]
+            )
+            for name, d in self._recipe["dropout"].items()
+        }
+        targets, shares, _ = self._wanted(labels)
+        batch = (inputs, masks, targets, shares, self.optimizer.scalars(rate, step))
+        loss, self._weights, self._slots = self._compiled_step(
+            self._weights, self._slots, *map(self._tensors, batch)
+        )
+        return float(self._framework.array(loss))
+
+    def measure(self, split: Split) -> tuple[Json, Meter]:
+        meter = Meter(self._objectives, self._data.labels, self._config["metrics"])
+        totals = {port: np.zeros(2) for port in self._objectives}
+        for inputs, labels in split.batches(self._config["batch_size"]):
+            outputs, losses, masses = self.run(inputs, labels)
+            meter.add(outputs, labels)
+            for port, mass in masses.items():
+                totals[port] += float(losses[port]) * mass, mass
+        loss = sum(total / mass for total, mass in totals.values() if mass)
+        return {"loss": rounded(loss)} | meter.metrics(), meter
+
+    def run(self, inputs: Arrays, labels: Arrays) -> tuple[Arrays, Arrays, dict[str, float]]:
+        """The outputs at inference; and for each port the loss, and its weight in a mean."""
+        targets, shares, masses = self._wanted(labels)
+        given = map(self._tensors, (inputs, targets, shares))
+        outputs, losses = self._compiled_measure(self._weights, *given)
+        return self._arrays(outputs), self._arrays(losses), masses
+
+    def _step(
+        self,
+        weights: Tensors,
+        slots: Tensors,
+        inputs: Tensors,
+        masks: Tensors,
+        targets: Tensors,
+        shares: Tensors,
+        scalars: Tensors,
+    ) -> tuple[Tensor, Tensors, Tensors]:
+        def loss_of(outputs: Tensors) -> Tensor:
+            return total_loss(self._framework, self._objectives, outputs, targets, shares)
+
+        loss, gradients, weights = self._framework.gradients(
+            weights, self.trainable, inputs, masks, loss_of
+        )
+        return loss, *self.optimizer.update(weights, gradients, slots, scalars)
+
+    def _measure(
+        self, weights: Tensors, inputs: Tensors, targets: Tensors, shares: Tensors
+    ) -> tuple[Tensors, Tensors]:
+        outputs = self._framework.predict(weights, inputs)
+        return outputs, {
+            port: output_loss(self._framework, objective, outputs, targets[port], shares[port])
+            for port, objective in self._objectives.items()
+        }
+
+    def _wanted(self, labels: Arrays) -> tuple[Arrays, Arrays, dict[str, float]]:
+        targets, shares, masses = {}, {}, {}
+        for port, maker in self._targets.items():
+            targets[port], shares[port], masses[port] = maker.of(labels[port])
+        return targets, shares, masses
+
+    def _tensors(self, arrays: Arrays) -> Tensors:
+        return {name: self._framework.tensor(array) for name, array in arrays.items()}
+
+    def _arrays(self, tensors: Tensors) -> Arrays:
+        return {name: self._framework.array(tensor) for name, tensor in tensors.items()}

@@ -1,0 +1,63 @@
+"""What about this machine can change trained weights. Run as a script, it prints that as JSON.
+
+This file imports only the standard library, since it runs before any framework is loaded.
+"""
+
+import importlib.metadata
+import json
+import os
+import platform
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+_TUNING_PREFIXES = (
+    "ATEN_", "DNNL_", "GOMP_", "KMP_", "MKL_", "MKLDNN_", "NPY_", "NVIDIA_TF32", "OMP_", "ONEDNN_",
+    "OPENBLAS_NUM_THREADS", "TF_", "TORCH_", "VECLIB_", "XLA_",
+)  # fmt: skip
+
+
+def processor() -> tuple[str, bool]:
+    """The processor's name, and whether it is known to be an x86-64 with AVX2."""
+    fields: dict[str, str] = {}
+    if sys.platform == "linux":
+        with Path("/proc/cpuinfo").open(encoding="utf-8") as lines:
+            for line in iter(lines.readline, "\n"):
+                if not line:
+                    break
+                name, _, value = line.partition(":")
+                fields[name.strip()] = value.strip()
+    details = [fields[name] for name in ("model name", "model", "CPU part") if name in fields]
+    has_avx2 = {"avx2", "fma"} <= set(fields.get("flags", "").split())
+    return " ".join([platform.machine(), *(details or [platform.processor()])]), has_avx2
+
+
+def describe(level: str, libraries: Iterable[str]) -> dict[str, str | None]:
+    """A library that is installed under several names is given as `a|b`; a missing one is None."""
+    name, has_avx2 = processor()
+    level = "native" if level == "portable" and not has_avx2 else level
+    kind = "x86_64 with AVX2" if level == "portable" else name
+    versions = {library.partition("|")[0]: version(library) for library in libraries}
+    return {"reproducibility": level, "platform": f"{sys.platform} {kind}", **versions}
+
+
+def set_environment(settings: Mapping[str, str], threads: int) -> None:
+    """Replaces whatever tuning the caller's shell holds, which would change the result."""
+    for name in [name for name in os.environ if name.startswith(_TUNING_PREFIXES)]:
+        del os.environ[name]
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ[name] = str(threads)
+    os.environ.update(settings)
+
+
+def version(library: str) -> str | None:
+    for name in library.split("|"):
+        try:
+            return importlib.metadata.version(name)
+        except importlib.metadata.PackageNotFoundError:
+            continue
+    return None
+
+
+if __name__ == "__main__":
+    print(json.dumps(describe(sys.argv[1], sys.argv[2:])))
