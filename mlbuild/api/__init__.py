@@ -1,0 +1,35 @@
+"""What a plugin needs in order to describe itself and plan tasks. All else in mlbuild is private.
+
+This module loads quickly, since every build imports it. Code that runs inside a task may also use
+`mlbuild.api.graphs`, `mlbuild.api.packaging` and `mlbuild.api.reading`.
+"""
+
+from mlbuild.data.settings import Dataset
+from mlbuild.diagnostics import BuildError, Diagnostic, Place, ProjectError, error, warning
+from mlbuild.engine.task import Context, Event, Output, Source, Task
+from mlbuild.hookspecs import hookimpl
+from mlbuild.project.build import Build
+from mlbuild.project.extensions import Backend, DataFormat, Layer, Target
+from mlbuild.project.settings import TargetSettings
+
+__all__ = [
+    "Backend",
+    "Build",
+    "BuildError",
+    "Context",
+    "DataFormat",
+    "Dataset",
+    "Diagnostic",
+    "Event",
+    "Layer",
+    "Output",
+    "Place",
+    "ProjectError",
+    "Source",
+    "Target",
+    "TargetSettings",
+    "Task",
+    "error",
+    "hookimpl",
+    "warning",
+]

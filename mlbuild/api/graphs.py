@@ -1,0 +1,23 @@
+"""For layers, which build graphs, and for backends and targets, which turn them into code."""
+
+from mlbuild.codegen import Namer, python_variables, render
+from mlbuild.ir import ops
+from mlbuild.ir.builder import Builder, Value
+from mlbuild.ir.graph import Graph, Node, multiply_adds, owner
+from mlbuild.ir.layout import channels_last
+from mlbuild.ir.ops import LayerError
+
+__all__ = [
+    "Builder",
+    "Graph",
+    "LayerError",
+    "Namer",
+    "Node",
+    "Value",
+    "channels_last",
+    "multiply_adds",
+    "ops",
+    "owner",
+    "python_variables",
+    "render",
+]

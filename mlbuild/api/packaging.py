@@ -1,0 +1,33 @@
+"""For targets: the whole model, the passes that ready it for a device, and the reference."""
+
+from mlbuild.ir import procedures
+from mlbuild.ir.arithmetic import ORDERED, Array
+from mlbuild.ir.inference import for_inference
+from mlbuild.ir.interpreter import run_model, run_wires
+from mlbuild.ir.memory import Lifetime, plan_memory
+from mlbuild.ir.model import Instance, Model, Network, Wire
+from mlbuild.ir.ports import Port
+from mlbuild.ir.reference import evaluate
+from mlbuild.ir.samples import random_inputs
+from mlbuild.project.bundle import Bundle, Runner, Trained
+
+__all__ = [
+    "ORDERED",
+    "Array",
+    "Bundle",
+    "Instance",
+    "Lifetime",
+    "Model",
+    "Network",
+    "Port",
+    "Runner",
+    "Trained",
+    "Wire",
+    "evaluate",
+    "for_inference",
+    "plan_memory",
+    "procedures",
+    "random_inputs",
+    "run_model",
+    "run_wires",
+]

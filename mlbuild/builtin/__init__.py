@@ -1,0 +1,1 @@
+"""The standard tasks, contributed through the same hooks as any plugin's."""

@@ -1,0 +1,78 @@
+"""The libraries and the machine that training would use, found without importing a framework."""
+
+import functools
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterable
+
+from mlbuild.api import Build
+from mlbuild.diagnostics import mistake
+from mlbuild.runtime import machine
+
+RUNTIME_LIBRARIES = ("numpy", "safetensors")
+
+
+def library_versions(libraries: Iterable[str]) -> dict[str, str]:
+    return {name: _version(name) for name in libraries}
+
+
+@functools.cache
+def _version(library: str) -> str:
+    return machine.version(library) or "missing"
+
+
+def interpreter(build: Build) -> str:
+    if (python := build.manifest.backend.settings.python) is None:
+        return sys.executable
+    is_path = os.sep in python or "/" in python
+    if found := shutil.which(
+        build.manifest.folder / build.manifest.relative(python) if is_path else python
+    ):
+        return str(found)
+    help = "give the path of a Python that has the framework, or remove the key"
+    raise mistake("missing-tool", f"{python} is not a program", ("backend", "python"), help)
+
+
+@functools.lru_cache(maxsize=1)
+def training_environment(build: Build) -> dict[str, str]:
+    """All outside the generated folder and the data that can change the weights."""
+    backend, python = build.manifest.backend, interpreter(build)
+    level, libraries = (
+        backend.settings.reproducibility,
+        [*backend.kind.libraries, *RUNTIME_LIBRARIES],
+    )
+    if python == sys.executable:
+        found = machine.describe(level, libraries)
+    else:
+        try:
+            found = json.loads(_output_of(python, "-B", machine.__file__, level, *libraries))
+        except ValueError:
+            help = "give the path of Python 3.11 or later"
+            raise mistake(
+                "missing-tool", f"{python} does not run", ("backend", "python"), help
+            ) from None
+    if missing := [name for name, version in found.items() if version is None]:
+        message = f"the backend `{backend.kind.name}` needs {missing[0]}, which is not installed"
+        help = (
+            f"run `{python} -m pip install {' '.join(missing)}`, or choose another backend with -b"
+        )
+        raise mistake("missing-tool", message, ("backend", "name"), help)
+    return {name: str(version) for name, version in found.items()}
+
+
+@functools.cache
+def gpus() -> str:
+    """Their models and drivers, as far as they can be told."""
+    query = ("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader")
+    return "; ".join(_output_of(*query).splitlines()) or "unknown"
+
+
+def _output_of(*command: str) -> str:
+    import subprocess
+
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=False).stdout
+    except OSError:
+        return ""

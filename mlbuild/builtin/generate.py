@@ -1,0 +1,88 @@
+"""The action that writes a training folder, which runs with no mlbuild installed.
+
+Training is keyed on these files, so they hold no version, time, absolute path or line number.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from mlbuild import runtime
+from mlbuild.api import Context
+from mlbuild.builtin.initial_weights import copy_initial_weights
+from mlbuild.diagnostics import Key, Problems, error, suggest
+from mlbuild.engine.files import digest_of, file_digest
+from mlbuild.lang.recipes import Recipe
+from mlbuild.references import resolve
+
+_TRAIN = '''"""Trains the network in model.py as recipe.json says. See `python train.py --help`."""
+
+import sys
+from pathlib import Path
+
+from runtime.launch import main
+
+if __name__ == "__main__":
+    sys.exit(main(Path(__file__).parent))
+'''
+
+
+def generate(context: Context) -> dict[str, Any]:
+    params, folder = context.params, context.output
+    recipe = msgspec.json.decode(context.inputs["network"].read_bytes(), type=Recipe)
+    plain = msgspec.to_builtins(recipe) | {"data": None, "initial_weights": None}
+    if data := context.inputs.get("data"):
+        _check_data(recipe, json.loads((data / "dataset.json").read_bytes()), params)
+        plain["data"] = context.digests["data"]
+    if earlier := context.inputs.get("initial weights"):
+        plain["initial_weights"] = file_digest(copy_initial_weights(earlier, recipe, context))
+    recipe_hash = digest_of(plain)
+    del plain["graph"]  # model.py is the graph
+
+    name = params["component"].rpartition(".")[2]
+    files = resolve(params["render"])(name, recipe.graph) | {
+        "train.py": _TRAIN,
+        "recipe.json": _as_json({"format": 1, "hash": recipe_hash, **plain}),
+        "backend.json": _as_json(params["backend"]),
+        "requirements.txt": "".join(
+            f"{n.partition('|')[0]}\n" for n in params["backend"]["libraries"]
+        ),
+    }
+    for path in Path(runtime.__file__).parent.glob("*.py"):
+        files[f"runtime/{path.name}"] = path.read_text("utf-8")
+    for file, text in files.items():
+        (folder / file).parent.mkdir(exist_ok=True)
+        (folder / file).write_bytes(text.encode())
+    return {"recipe": recipe_hash}
+
+
+def _check_data(recipe: Recipe, data: dict[str, Any], params: dict[str, Any]) -> None:
+    """The keys of the configuration that can be judged only beside the data."""
+    problems, weights = Problems(), recipe.config["class_weights"]
+    key: Key = ("components", params["component"], "config")
+    if recipe.config["early_stopping"] and "validation" not in data["rows"]:
+        message = "`early_stopping` needs a validation split, and this dataset has none"
+        help = "add split = { validation = 0.1 }; the test split is never used to choose a model"
+        problems.add(error("no-data", message, ("datasets", params["dataset"]), help))
+    for port, label in data["labels"].items() if weights is not None else ():
+        classes, at = label["classes"], (*key, "class_weights")
+        if label["form"] == "values" and recipe.objectives[port].labels != "values":
+            message = f"the labels of `{port}` are shares, which `class_weights` cannot weigh"
+            problems.add(error("wrong-value", message, at, "remove it"))
+        elif isinstance(weights, list) and classes and len(weights) != len(classes):
+            message = f"`class_weights` has {len(weights)} entries for {len(classes)} classes"
+            problems.add(error("wrong-value", message, at, "give one for each class"))
+    known = [name for label in data["labels"].values() for name in label["classes"]]
+    for name in weights if isinstance(weights, dict) else ():
+        if name not in known:
+            message = f"`class_weights` names `{name}`, which is not a class"
+            problems.add(
+                error("wrong-value", message, (*key, "class_weights"), suggest(name, known))
+            )
+    problems.raise_errors()
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, indent=1) + "\n"

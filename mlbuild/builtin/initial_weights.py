@@ -1,0 +1,37 @@
+"""Picks, from the weights of an earlier training, those that a network can start from."""
+
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from mlbuild.api import Context, Place, warning
+from mlbuild.diagnostics import listing, mistake
+from mlbuild.ir.graph import owner
+from mlbuild.lang.recipes import Recipe
+from mlbuild.runtime.initializers import INITIAL_WEIGHTS
+
+
+def copy_initial_weights(path: Path, recipe: Recipe, context: Context) -> Path:
+    """A layer is taken if the file has all its tensors, by name and shape."""
+    at, wanted = Place(str(path)), recipe.graph.parameters
+    try:
+        found = safetensors.numpy.load_file(path)
+    except (safetensors.SafetensorError, OSError, TypeError) as failure:
+        help = "name a copy of the weights.safetensors of an earlier build"
+        raise mistake(
+            "unreadable-file", f"cannot read these weights: {failure}", at, help
+        ) from None
+    fresh = {owner(n) for n, p in wanted.items() if n not in found or found[n].shape != p.shape}
+    taken = {name: found[name].astype(np.float32) for name in wanted if owner(name) not in fresh}
+    if not any(wanted[name].trainable for name in taken):
+        layers = listing(sorted({owner(name) for name in found}))
+        help = f"this file has {layers}; `mlbuild describe` shows the network's"
+        raise mistake(
+            "shape-mismatch", "no layer here fits the network in name and shape", at, help
+        )
+    if fresh:
+        message = f"nothing here fits {listing(sorted(fresh))}, which will start afresh"
+        context.diagnostics.append(warning("fresh-layers", message, at))
+    (context.output / INITIAL_WEIGHTS).write_bytes(safetensors.numpy.save(taken))
+    return context.output / INITIAL_WEIGHTS

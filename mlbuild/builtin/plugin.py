@@ -1,0 +1,40 @@
+"""mlbuild's own plugin. It only plans: the actions, with their imports, are in other modules."""
+
+from collections.abc import Iterator
+
+from mlbuild.api import Build, DataFormat, Diagnostic, Layer, Task, hookimpl
+from mlbuild.builtin import data_plan, package_plan, training_plan
+from mlbuild.lang.layers import BUILT_IN
+
+
+@hookimpl
+def mlbuild_extensions() -> Iterator[Layer | DataFormat]:
+    yield from (Layer(name, function) for name, function in BUILT_IN.items())
+    yield from data_plan.FORMATS
+
+
+@hookimpl
+def mlbuild_validate(build: Build) -> Iterator[Diagnostic | Task]:
+    yield from data_plan.plan(build)
+    yield from training_plan.check(build)
+    yield from package_plan.check(build)
+
+
+@hookimpl
+def mlbuild_generate(build: Build) -> Iterator[Task]:
+    return (training_plan.generate_task(build, name) for name in build.trained)
+
+
+@hookimpl
+def mlbuild_train(build: Build) -> Iterator[Task]:
+    return (training_plan.train_task(build, name) for name in build.trained)
+
+
+@hookimpl
+def mlbuild_package(build: Build) -> Iterator[Task]:
+    return (package_plan.package_task(build, name) for name in build.manifest.targets)
+
+
+@hookimpl
+def mlbuild_verify(build: Build) -> Iterator[Task]:
+    return (package_plan.verify_task(build, name) for name in build.manifest.targets)

@@ -1,0 +1,108 @@
+"""The tasks that generate a training folder for each network, and run it."""
+
+from collections.abc import Iterator
+
+from mlbuild.api import Build, Diagnostic, Output, ProjectError, Source, Task, error, warning
+from mlbuild.builtin import requirements
+from mlbuild.builtin.data_plan import has_data
+from mlbuild.builtin.environment import RUNTIME_LIBRARIES, gpus, interpreter, training_environment
+from mlbuild.project.outline import ELABORATION
+from mlbuild.references import spell
+
+
+def check(build: Build) -> Iterator[Diagnostic]:
+    manifest, backend = build.manifest, build.manifest.backend
+    level, at = backend.settings.reproducibility, ("backend", "reproducibility")
+    if level not in backend.kind.environment:
+        help = f"choose {' or '.join(backend.kind.environment)}"
+        yield error("unsupported", f"the backend `{backend.kind.name}` is not `{level}`", at, help)
+    for name, network in build.trained.items():
+        key = ("components", network.component)
+        require = build.settings_of(name).require
+        yield from requirements.unknown_metrics(require, network.metrics, (*key, "require"))
+        if network.initial_weights:
+            yield from manifest.missing(
+                network.initial_weights, (*key, "config", "initial_weights")
+            )
+    if "train" in build.phases and build.trained:
+        try:
+            is_kept = training_environment(build)["reproducibility"] == level
+        except ProjectError as failure:
+            yield from failure.diagnostics
+            return
+        if level == "portable" and not (
+            is_kept and all(_device(build, n) == "cpu" for n in build.trained)
+        ):
+            message = "`portable` holds on x86-64 with AVX2 under Linux; here training is `native`"
+            yield warning("not-portable", message, at, 'set reproducibility = "native" to say so')
+
+
+def generate_task(build: Build, name: str) -> Task:
+    backend, network = build.manifest.backend, build.networks[name]
+    inputs: dict[str, Source | Output] = {"network": Output(ELABORATION, f"networks/{name}.json")}
+    if has_data(build, name):
+        inputs["data"] = Output(f"prepare:{name}")
+    if network.initial_weights:
+        inputs["initial weights"] = Source(build.manifest.relative(network.initial_weights))
+    return Task(
+        name=f"generate:{name}",
+        action="mlbuild.builtin.generate:generate",
+        params={
+            "component": network.component,
+            "dataset": build.settings_of(name).dataset,
+            "render": spell(backend.kind.render),
+            "backend": {
+                "name": backend.kind.name,
+                "device": _device(build, name),
+                "threads": backend.settings.threads,
+                "reproducibility": backend.settings.reproducibility,
+                "libraries": [*backend.kind.libraries, *RUNTIME_LIBRARIES],
+                "environment": backend.kind.environment,
+            },
+        },
+        inputs=inputs,
+        uses=(spell(backend.kind.render),),
+        output=f"generated/{name}",
+        report=("components", name),
+    )
+
+
+def train_task(build: Build, name: str) -> Task:
+    """The key is the generated folder, the data and the environment. `params` only explain them."""
+    backend, network, device = build.manifest.backend, build.networks[name], _device(build, name)
+    at = ("components", network.component, "require")
+    return Task(
+        name=f"train:{name}",
+        action="mlbuild.builtin.train:train",
+        keyed_on_code=False,
+        params={
+            "network": network.graph,
+            **network.config,
+            "backend": {
+                "name": backend.kind.name,
+                "device": device,
+                "threads": backend.settings.threads,
+            },
+        },
+        inputs={
+            "generated": Output(f"generate:{name}", derived=True),
+            "data": Output(f"prepare:{name}"),
+        },
+        tools=training_environment(build) | ({} if device == "cpu" else {"gpu": gpus()}),
+        hints={
+            "python": interpreter(build),
+            "checkpoint_period": network.checkpoint_period,
+            "log_period": network.log_period,
+            "headline": network.headline,
+        },
+        output=f"trained/{name}",
+        report=("components", name),
+        requirements=tuple(
+            requirements.on_metrics(build.settings_of(name).require, ("metrics",), at)
+        ),
+    )
+
+
+def _device(build: Build, name: str) -> str:
+    usual = "cuda" if build.networks[name].context == "gpu" else "cpu"
+    return build.manifest.backend.settings.device or usual

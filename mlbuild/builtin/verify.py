@@ -1,0 +1,106 @@
+"""The action that runs a package, and holds it against the trained model."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+import safetensors.numpy
+
+from mlbuild.api import BuildError, Context, error
+from mlbuild.api.packaging import Array, Model, Runner, Wire, evaluate, random_inputs, run_model
+from mlbuild.references import resolve
+from mlbuild.runtime.dataset import Dataset, Split
+from mlbuild.runtime.metrics import Meter
+
+TOLERANCE = 1e-3
+"""Of an output's largest value. Float32 sums in another order differ by far less."""
+_MODEL_ROWS = 32
+_VALUES_AT_ONCE = 1 << 22
+
+
+def verify(context: Context) -> dict[str, Any]:
+    params, inputs = context.params, context.inputs
+    model = msgspec.json.decode(inputs["model"].read_bytes(), type=Model)
+    settings = msgspec.convert(params["settings"], resolve(params["schema"]))
+    runner: Runner = resolve(params["load"])(inputs["package"], settings, context.scratch)
+    facts = runner.check()
+
+    metrics, tests, deviation = {}, {}, 0.0
+    for name, network in model.networks.items():
+        if f"data of {name}" in inputs:
+            data = Dataset(inputs[f"data of {name}"])
+            tests[name] = data.splits["test"]
+            expected = safetensors.numpy.load_file(inputs[f"outputs of {name}"])
+            given = tests[name].take(slice(len(next(iter(expected.values())))))[0]
+            recipe = json.loads(inputs[f"recipe of {name}"].read_bytes())
+            metrics[name] = _measure(runner, name, data, recipe)
+        else:
+            given = random_inputs(network.inputs, _MODEL_ROWS)
+            expected = evaluate(network.graph, {}, given)
+        found = runner.run_network(name, given)
+        deviation = max(deviation, _compare(f"the trained {name}", expected, found, TOLERANCE))
+
+    # The package's own networks feed the reference here, so that a near tie cannot tip a choice.
+    given = _model_inputs(model, tests)
+    expected = run_model(model, given, runner.run_network)
+    _compare(f"the sources of {model.name}", expected, runner.run(given), TOLERANCE / 100)
+    return {
+        "summary": _summary(metrics, deviation),
+        "metrics": metrics,
+        "deviation": deviation,
+    } | facts
+
+
+def _measure(runner: Runner, name: str, data: Dataset, recipe: dict[str, Any]) -> dict[str, float]:
+    meter, test = (
+        Meter(recipe["objectives"], data.labels, recipe["config"]["metrics"]),
+        data.splits["test"],
+    )
+    width = sum(array[0].size for array in (*test.inputs.values(), *test.labels.values()))
+    for inputs, labels in test.batches(max(1, _VALUES_AT_ONCE // width)):
+        meter.add(runner.run_network(name, inputs), labels)
+    return meter.metrics()
+
+
+def _model_inputs(model: Model, tests: dict[str, Split]) -> dict[str, Array]:
+    """Test rows for the inputs that go straight to a network, and made-up values for the rest."""
+    inputs = random_inputs(model.inputs, _MODEL_ROWS)
+    for position, instance in enumerate(model.instances):
+        for port, wire in instance.inputs.items() if instance.component in tests else ():
+            if wire == Wire("", wire.port):
+                stored, made_up = tests[instance.component].inputs[port], inputs[wire.port]
+                rows = (np.arange(_MODEL_ROWS) + position * _MODEL_ROWS) % len(stored)
+                inputs[wire.port] = stored[rows].reshape(made_up.shape).astype(made_up.dtype)
+    return inputs
+
+
+def _compare(
+    what: str, expected: Mapping[str, Array], found: Mapping[str, Array], tolerance: float
+) -> float:
+    """The largest difference, as a share of the largest value. Whole numbers must be equal."""
+    worst = 0.0
+    for port, values in expected.items():
+        want, have = values.astype(float), found[port].reshape(values.shape).astype(float)
+        scale = np.abs(want[np.isfinite(want)]).max(initial=1e-6)
+        with np.errstate(invalid="ignore"):
+            is_equal = (want == have) | (np.isnan(want) & np.isnan(have))
+            shares = np.nan_to_num(np.where(is_equal, 0, np.abs(want - have) / scale), nan=np.inf)
+        if shares.max() > (tolerance if values.dtype.kind == "f" else 0):
+            at = np.unravel_index(shares.argmax(), shares.shape)
+            numbers = f"{have[at]:.7g} against {want[at]:.7g} in sample {at[0] + 1}"
+            message = f"the package disagrees with {what} on `{port}`: {numbers}"
+            help = "do not ship it; the fault lies in the target, the backend or the compiler"
+            raise BuildError(error("package-differs", message, help=help))
+        worst = max(worst, float(shares.max()))
+    return worst
+
+
+def _summary(metrics: dict[str, dict[str, float]], deviation: float) -> str:
+    words = f"self-test passed, within {deviation:.0e} of the trained model"
+    if len(metrics) == 1:
+        (only,) = metrics.values()
+        name = "accuracy" if "accuracy" in only else "rmse"
+        words += f", {name} {only[name]:.3g}" if name in only else ""
+    return words

@@ -1,0 +1,100 @@
+"""The command line. Options may stand before or after the command."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from mlbuild import __version__
+from mlbuild.diagnostics import mistake, suggest
+from mlbuild.project.options import Options
+
+LIFECYCLE = {
+    "clean": "remove what mlbuild wrote under target/",
+    "validate": "check the manifest, sources, configurations and data",
+    "generate": "write a standalone training folder for each network",
+    "train": "train, measure on the test split, and apply `require`",
+    "package": "write each target's package and its archive",
+    "verify": "compile and run each package, and compare it with the trained model",
+}
+COMMANDS = {
+    "describe": "show a component's layers, shapes and parameters",
+    "predict": "run the trained model on the rows of a file",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, description: str, epilog: str, usage: str | None = None) -> None:
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(
+            prog, usage, description, epilog, [], formatter, add_help=False, allow_abbrev=False
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise mistake("usage", message, help=f"see `{self.prog} --help`")
+
+
+def common_parser() -> Parser:
+    lines = ["phases; each runs those before it, and several can be named:"]
+    lines += [f"  {name:10}{text}" for name, text in LIFECYCLE.items()]
+    lines += ["", "other commands:", *(f"  {name:10}{text}" for name, text in COMMANDS.items())]
+    epilog = "example:\n  mlbuild -C example_project -P quick clean verify"
+    parser = Parser("mlbuild", "\n".join(lines), epilog, "mlbuild [options] COMMAND...")
+    add = parser.add_argument
+    add("-h", "--help", action="store_true", help="show this, or the help of a command")
+    add("--version", action="version", version=f"mlbuild {__version__}")
+    add("-C", dest="directory", metavar="DIR", type=Path, default=Path(), help="work in DIR")
+    add(
+        "-P",
+        dest="profiles",
+        metavar="PROFILE",
+        action="append",
+        default=[],
+        help="apply a profile",
+    )
+    add(
+        "-D", dest="definitions", metavar="KEY=VALUE", action="append", default=[], help="set a key"
+    )
+    add("-b", dest="backend", metavar="BACKEND", help="train with this backend")
+    add("--device", help="train on cpu, cuda or cuda:N")
+    add(
+        "--json", action="store_true", help="print one JSON object; progress goes to standard error"
+    )
+    add("-q", dest="quiet", action="store_true", help="print only warnings and errors")
+    add("-v", dest="verbose", action="store_true", help="print the loss every `log_period` steps")
+    add(
+        "-m", dest="models", metavar="DIR", help="the source folder; with -r, no manifest is needed"
+    )
+    add("-r", dest="root", metavar="COMPONENT", help="the root component")
+    add("-o", dest="target", metavar="DIR", help="write here, and not to target/")
+    add("-p", dest="python", metavar="PYTHON", help="train with this interpreter")
+    return parser
+
+
+def project_options(given: argparse.Namespace) -> Options:
+    return Options(
+        directory=given.directory,
+        profiles=[name.strip() for names in given.profiles for name in names.split(",")],
+        definitions=given.definitions,
+        backend=given.backend,
+        device=given.device,
+        python=given.python,
+        models=given.models,
+        root=given.root,
+        output=given.target,
+    )
+
+
+def check_phases(words: Sequence[str]) -> None:
+    if not words:
+        raise mistake(
+            "usage", "no command was given", help="try `mlbuild verify` or `mlbuild --help`"
+        )
+    for word in words:
+        if word.startswith("-"):
+            raise mistake("usage", f"there is no option {word}", help="see `mlbuild --help`")
+        if word in COMMANDS:
+            raise mistake("usage", f"`{word}` cannot follow a phase", help="run it by itself")
+        if word not in LIFECYCLE:
+            help = suggest(word, [*LIFECYCLE, *COMMANDS])
+            raise mistake("usage", f"there is no command `{word}`", help=help)

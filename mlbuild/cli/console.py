@@ -1,0 +1,129 @@
+"""What a build prints: a line for each task, and progress while one trains."""
+
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TextIO
+
+from mlbuild.cli.diagnostics import format_diagnostic, printable
+from mlbuild.diagnostics import Diagnostic, Place
+from mlbuild.engine.task import Event, Task
+
+if TYPE_CHECKING:
+    from mlbuild.cli.progress_bar import ProgressBar
+
+_SECONDS_BETWEEN_LINES = 30
+_MOST_REASONS = 3
+_OUTCOMES = {"up-to-date": "up to date", "from-cache": "from cache"}
+
+
+class Console:
+    def __init__(self, as_json: bool = False, quiet: bool = False, verbose: bool = False) -> None:
+        self.as_json = as_json
+        self._quiet = quiet
+        self._verbose = verbose
+        self._out = sys.stderr if as_json else sys.stdout
+        self._bar: ProgressBar | None = None
+        self._started = self._last_line = time.monotonic()
+        self._logged_step = 0
+
+    def say(self, line: str) -> None:
+        if not self._quiet:
+            self.write(line)
+
+    @contextmanager
+    def silenced(self) -> Iterator[None]:
+        before, self._quiet = self._quiet, True
+        try:
+            yield
+        finally:
+            self._quiet = before
+
+    def write(self, text: str, stream: TextIO | None = None) -> None:
+        stream = stream or self._out
+        encoding = stream.encoding or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+    def show(self, event: Event) -> None:
+        if event.kind == "progress" and not self._quiet:
+            self._progress(event.task, event.data)
+        elif event.kind == "finished":
+            self._close_bar()
+            self._logged_step = 0
+            self.say(printable(_task_line(event.task, event.data)))
+
+    def close(self, diagnostics: Sequence[tuple[Diagnostic, Place | None]]) -> None:
+        self._close_bar()
+        is_coloured = _is_terminal(sys.stderr) and not os.environ.get("NO_COLOR")
+        for diagnostic, place in sorted(diagnostics, key=lambda pair: pair[0].severity == "error"):
+            self.write(format_diagnostic(diagnostic, place, is_coloured), sys.stderr)
+
+    def conclude(self, status: int, outcomes: Sequence[str]) -> None:
+        word = {0: "SUCCESSFUL", 130: "INTERRUPTED"}.get(status, "FAILED")
+        counts = [
+            f"{n} {_OUTCOMES.get(outcome, outcome)}" for outcome, n in Counter(outcomes).items()
+        ]
+        seconds = time.monotonic() - self._started
+        self.say(f"BUILD {word} in {seconds:.1f} s{': ' * bool(counts)}{', '.join(counts)}")
+
+    def _progress(self, task: Task, data: dict[str, Any]) -> None:
+        kind = data.get("kind")
+        if _is_terminal(sys.stderr) and not self._verbose:
+            if kind == "step":
+                from mlbuild.cli.progress_bar import ProgressBar
+
+                self._bar = self._bar or ProgressBar(_label(task))
+                self._bar.update(data)
+            return
+        if kind == "epoch":
+            from mlbuild.runtime.progress import epoch_line
+
+            line = epoch_line(data)
+        elif kind == "resumed":
+            line = f"resuming after step {data['step']:,}"
+        elif kind == "step" and self._is_line_due(task, data["step"]):
+            self._logged_step = data["step"]
+            line = f"step {data['step']:,}/{data['steps']:,}   loss {data['loss']:.4g}"
+            line += f"   {data['seconds_left']:.0f} s left"
+        else:
+            return
+        self._last_line = time.monotonic()
+        self.write(f"{_label(task)}{line}", sys.stderr)
+
+    def _is_line_due(self, task: Task, step: int) -> bool:
+        if self._verbose:
+            return bool(step - self._logged_step >= task.hints.get("log_period", 1))
+        return time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES
+
+    def _close_bar(self) -> None:
+        if self._bar:
+            self._bar.close()
+            self._bar = None
+
+
+def _is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("CI") and os.environ.get("TERM") != "dumb"
+
+
+def _label(task: Task) -> str:
+    verb, _, subject = task.name.partition(":")
+    return f"{verb:9} {subject:18} " if subject else f"{verb:9} "
+
+
+def _task_line(task: Task, run: dict[str, Any]) -> str:
+    outcome, result = run["outcome"], run["result"]
+    parts = [
+        f"{run['seconds']:.1f} s" if outcome == "executed" else _OUTCOMES.get(outcome, outcome)
+    ]
+    if summary := result.get("summary"):
+        parts.append(summary)
+    elif metrics := result.get("metrics"):
+        names = (task.hints.get("headline"), "accuracy", "rmse")
+        parts += [f"{name} {metrics[name]:.3g}" for name in names if name in metrics][:1]
+    if (reasons := run["reasons"]) and reasons != ["first build"]:
+        more = [f"{len(reasons) - _MOST_REASONS} more"] * (len(reasons) > _MOST_REASONS)
+        parts.append(f"({'; '.join([*reasons[:_MOST_REASONS], *more])})")
+    return _label(task) + "   ".join(parts)

@@ -1,0 +1,99 @@
+"""`mlbuild describe`: what a component is made of. It reads no data and makes no weights."""
+
+import argparse
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from mlbuild.cli.arguments import COMMANDS, Parser
+from mlbuild.cli.console import Console
+from mlbuild.diagnostics import plural
+from mlbuild.ir.graph import Graph, multiply_adds
+from mlbuild.ir.model import Model
+from mlbuild.ir.ops import spell_shape
+from mlbuild.project.outline import ELABORATION
+from mlbuild.project.session import Session
+
+IS_BUILD = False
+
+
+def parser() -> Parser:
+    example = "example:\n  mlbuild -C example_project describe calculator.Digit"
+    parser = Parser("mlbuild describe", COMMANDS["describe"], example)
+    parser.add_argument("component", nargs="?", help="by default, the project's root")
+    return parser
+
+
+def run(session: Session, console: Console, given: argparse.Namespace) -> dict[str, Any]:
+    with console.silenced():
+        session.elaborate(given.component)
+    session.stop_at_errors()
+    model = read_model(session)
+    layers = {name: _layers(network.graph) for name, network in model.networks.items()}
+    if not console.as_json:
+        console.write("\n".join(_lines(model, layers)))
+    ports = {
+        side: {port.name: port.spell_type() for port in ports}
+        for side, ports in (("inputs", model.inputs), ("outputs", model.outputs))
+    }
+    return {"root": {"name": model.name, **ports}, "layers": layers}
+
+
+def read_model(session: Session) -> Model:
+    content = (session.engine.folder_of(ELABORATION) / "model.json").read_bytes()
+    return msgspec.json.decode(content, type=Model)
+
+
+def _layers(graph: Graph) -> dict[str, dict[str, Any]]:
+    layers: dict[str, dict[str, Any]] = {}
+    shapes, uncounted = (
+        graph.shapes(),
+        {name for name, p in graph.parameters.items() if p.trainable},
+    )
+    for node in graph.nodes:
+        layer = layers.setdefault(node.layer, {"shape": (), "parameters": 0, "multiply_adds": 0})
+        layer["shape"] = node.shape
+        layer["parameters"] += sum(math.prod(shapes[name]) for name in uncounted & {*node.inputs})
+        layer["multiply_adds"] += multiply_adds(node, shapes)
+        uncounted -= {*node.inputs}
+    return layers
+
+
+def _lines(model: Model, layers: dict[str, dict[str, dict[str, Any]]]) -> Iterator[str]:
+    yield model.name
+    rows = [("in", port.name, port.spell_type()) for port in model.inputs]
+    rows += [("out", port.name, port.spell_type()) for port in model.outputs]
+    if model.name not in model.components:
+        rows += [
+            ("instance", i.name, i.component) for i in model.instances if i.name != i.component
+        ]
+    yield from _table(rows, text_columns=3)
+    for name, table in layers.items():
+        parameters, work = (
+            sum(row[key] for row in table.values()) for key in ("parameters", "multiply_adds")
+        )
+        yield f"\n{name}: {plural(parameters, 'parameter')}, {plural(work, 'multiply-add')}"
+        body = [
+            (
+                layer,
+                spell_shape(row["shape"]),
+                f"{row['parameters']:,}",
+                f"{row['multiply_adds']:,}",
+            )
+            for layer, row in table.items()
+        ]
+        yield from _table(
+            [("layer", "output", "parameters", "multiply-adds"), *body], text_columns=2
+        )
+
+
+def _table(rows: list[Any], text_columns: int) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (
+            cell.ljust(width) if index < text_columns else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        yield f"  {'   '.join(cells)}".rstrip()

@@ -1,0 +1,67 @@
+"""The entry point: runs a command, and reports how it went."""
+
+import importlib
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mlbuild.cli import lifecycle
+from mlbuild.cli.arguments import COMMANDS, check_phases, common_parser, project_options
+from mlbuild.cli.console import Console
+from mlbuild.diagnostics import ProjectError
+from mlbuild.project.options import Options
+from mlbuild.project.report import make_report
+from mlbuild.project.session import REPORT, Session
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = common_parser()
+    try:
+        given, words = parser.parse_known_args(arguments)
+    except ProjectError as failure:
+        console = Console(as_json="--json" in arguments)
+        session = Session(Options(Path()), console.show)
+        with session.failures_noted():
+            raise failure
+        return _finish(session, console, {}, is_build=False)
+
+    console = Console(given.json, given.quiet, given.verbose)
+    session = Session(project_options(given), console.show)
+    extras: dict[str, Any] = {}
+    is_build = False
+    with session.failures_noted():
+        if words and words[0] in COMMANDS:
+            command = importlib.import_module(f"mlbuild.cli.{words[0]}")
+            if given.help:
+                command.parser().print_help()
+                return 0
+            is_build = command.IS_BUILD
+            extras = command.run(session, console, command.parser().parse_args(words[1:]))
+        elif given.help:
+            parser.print_help()
+            return 0
+        else:
+            check_phases(words)
+            is_build = words[-1] != "clean"
+            lifecycle.run(session, console, words)
+    return _finish(session, console, extras, is_build)
+
+
+def _finish(session: Session, console: Console, extras: dict[str, Any], is_build: bool) -> int:
+    def report() -> str:
+        return json.dumps(make_report(session) | extras, indent=1)
+
+    text = None
+    if is_build and session.has_folder:
+        with session.failures_noted():
+            session.target.write_report(REPORT, f"{(content := report())}\n".encode())
+            text = content
+    console.close([(d, session.place(d.at)) for d in session.problems.diagnostics])
+    if is_build and session.has_folder:
+        console.conclude(session.status, [run.outcome for run in session.runs])
+    if console.as_json:
+        print(text or report())
+    return session.status

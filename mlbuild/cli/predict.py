@@ -1,0 +1,142 @@
+"""`mlbuild predict`: builds what is needed, and runs the root on the rows of a file."""
+
+import argparse
+import csv
+import io
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from mlbuild.cli.arguments import COMMANDS, Parser
+from mlbuild.cli.console import Console
+from mlbuild.cli.describe import read_model
+from mlbuild.data.inputs import read_inputs
+from mlbuild.diagnostics import mistake, plural, suggest
+from mlbuild.engine.files import walk, write_atomically
+from mlbuild.ir.arithmetic import Array
+from mlbuild.ir.interpreter import run_model
+from mlbuild.ir.model import Model
+from mlbuild.ir.reference import evaluate
+from mlbuild.project.build import Build
+from mlbuild.project.manifest import format_of
+from mlbuild.project.session import Session
+from mlbuild.references import resolve, spell
+
+IS_BUILD = True
+_ROWS_AT_ONCE = 16
+
+
+def parser() -> Parser:
+    example = "example:\n  mlbuild predict new.csv --target host --output answers.csv"
+    parser = Parser("mlbuild predict", COMMANDS["predict"], example)
+    parser.add_argument("file", type=Path, help="inputs in any data format; labels may be missing")
+    parser.add_argument("--target", help="run this target's package, and not the reference")
+    parser.add_argument("--output", type=Path, required=True, help="a .npz or .csv file to write")
+    return parser
+
+
+def run(session: Session, console: Console, given: argparse.Namespace) -> dict[str, Any]:
+    source, output = (session.directory / path for path in (given.file, given.output))
+    _check(session, source, output, given.target)
+    with console.silenced():
+        session.elaborate()
+    session.stop_at_errors()
+    model = read_model(session)
+    inputs = _read(session, model, source)
+    build = session.build("package" if given.target else "train")
+    if given.target:
+        outputs = _run_package(session, given.target, inputs)
+    else:
+        outputs = _run_reference(session, build, model, inputs)
+    write_atomically(
+        output, _as_npz(outputs) if output.suffix.lower() == ".npz" else _as_csv(outputs)
+    )
+    rows = len(next(iter(inputs.values())))
+    console.say(f"{'predict':10}{plural(rows, 'row')} to {given.output}")
+    return {"predictions": {"path": str(given.output), "rows": rows}}
+
+
+def _check(session: Session, source: Path, output: Path, target: str | None) -> None:
+    if output.suffix.lower() not in (".npz", ".csv"):
+        raise mistake("usage", f"cannot write {output.name}", help="name a .npz or a .csv file")
+    if not source.exists():
+        raise mistake("missing-file", f"{source} does not exist", help="check the path")
+    if output.exists() and output.samefile(source):
+        raise mistake("usage", f"{output.name} is the input too", help="choose another --output")
+    if target is not None:
+        if target not in (targets := session.manifest.targets):
+            raise mistake("usage", f"there is no target `{target}`", help=suggest(target, targets))
+        targets[target].kind.tools(targets[target].settings)
+
+
+def _read(session: Session, model: Model, source: Path) -> dict[str, Array]:
+    """A file of the training data's format is read with that dataset's settings."""
+    if not model.inputs or not model.outputs:
+        raise mistake("usage", f"{model.name} needs an input and an output to predict with")
+    manifest, path = session.manifest, Path(os.path.abspath(source))  # noqa: PTH100
+    kind = format_of(str(path), None, manifest.folder, session.plugins)
+    settings = kind.settings()
+    if len(networks := session.outline.networks) == 1:
+        component = manifest.components.get(next(iter(networks.values())).component)
+        dataset = manifest.datasets.get(component.dataset or "") if component else None
+        same_ports = all(n.inputs == model.inputs for n in model.networks.values())
+        if dataset and dataset.kind is kind and (same_ports or len(model.inputs) == 1):
+            settings = dataset.settings
+    files = sorted(walk(path)) if path.is_dir() else []
+    return read_inputs(resolve(spell(kind.read)), settings, path, files, model.inputs)
+
+
+def _run_reference(
+    session: Session, build: Build, model: Model, inputs: dict[str, Array]
+) -> dict[str, Array]:
+    weights = {
+        name: safetensors.numpy.load_file(
+            session.engine.folder_of(f"train:{name}") / "weights.safetensors"
+        )
+        for name in build.trained
+    }
+
+    def run_network(name: str, given: Mapping[str, Array]) -> dict[str, Array]:
+        return evaluate(model.networks[name].graph, weights.get(name, {}), given)
+
+    parts = [
+        run_model(
+            model, {p: x[first : first + _ROWS_AT_ONCE] for p, x in inputs.items()}, run_network
+        )
+        for first in range(0, len(next(iter(inputs.values()))), _ROWS_AT_ONCE)
+    ]
+    return {port: np.concatenate([part[port] for part in parts]) for port in parts[0]}
+
+
+def _run_package(session: Session, name: str, inputs: dict[str, Array]) -> dict[str, Array]:
+    target, folder = session.manifest.targets[name], session.engine.folder_of(f"package:{name}")
+    with tempfile.TemporaryDirectory() as scratch:
+        runner = resolve(spell(target.kind.load))(folder / name, target.settings, Path(scratch))
+        return dict(runner.run(inputs))
+
+
+def _as_npz(outputs: dict[str, Array]) -> bytes:
+    import zipfile
+
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:  # np.savez cannot take a port called `file`
+        for port, array in outputs.items():
+            with archive.open(f"{port}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
+    return content.getvalue()
+
+
+def _as_csv(outputs: dict[str, Array]) -> bytes:
+    columns = {
+        port if array[0].size == 1 else f"{port}_{index}": column.astype(str)
+        for port, array in outputs.items()
+        for index, column in enumerate(array.reshape(len(array), -1).T)
+    }
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
+    return text.getvalue().encode()

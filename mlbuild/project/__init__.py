@@ -1,0 +1,1 @@
+"""A project: its manifest, its plugins, and the planning of its builds."""

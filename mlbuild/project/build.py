@@ -1,0 +1,33 @@
+"""What the planning hooks are told about a build."""
+
+from dataclasses import dataclass
+
+from mlbuild.engine.task import Output
+from mlbuild.project.manifest import Manifest
+from mlbuild.project.outline import ELABORATION, NetworkOutline
+from mlbuild.project.settings import ComponentSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Build:
+    manifest: Manifest
+    phases: tuple[str, ...]
+    """Those that will run."""
+    networks: dict[str, NetworkOutline]
+    """Each once, however many instances of it the root has."""
+
+    @property
+    def trained(self) -> dict[str, NetworkOutline]:
+        """The networks that have weights."""
+        return {name: network for name, network in self.networks.items() if network.needs_training}
+
+    @property
+    def model(self) -> Output:
+        """The root as a `Model`, in JSON."""
+        return Output(ELABORATION, "model.json")
+
+    def settings_of(self, network: str) -> ComponentSettings:
+        return self.manifest.components.get(self.networks[network].component, _DEFAULTS)
+
+
+_DEFAULTS = ComponentSettings()

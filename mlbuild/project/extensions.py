@@ -1,0 +1,62 @@
+"""What a plugin can provide. Each is a plain description, so that loading a plugin costs little."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from mlbuild.data.settings import Dataset
+from mlbuild.project.settings import TargetSettings
+from mlbuild.references import Reference
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backend:
+    """A framework to train with."""
+
+    name: str
+    render: Reference
+    """From a class name and a `Graph` to `{file name: text}`, with an `adapter.py` among them."""
+    libraries: tuple[str, ...]
+    """The distributions that training imports. `a|b` is one that goes by either name."""
+    environment: Mapping[str, Mapping[str, str]]
+    """For each level of reproducibility that it supports, the variables to set before importing."""
+    aliases: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """A kind of package."""
+
+    name: str
+    emit: Reference
+    """Writes a `Bundle` into a folder, and returns facts for the report, such as `flash`."""
+    load: Reference
+    """From the package's folder, its settings and a scratch folder to a `Runner`."""
+    settings: type[TargetSettings] = TargetSettings
+    tools: Callable[[Any], dict[str, str]] = field(default=lambda settings: {})
+    """The programs that `load` needs, with versions. Raises `ProjectError` if one is missing."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A layer of the network language: a function from a `Builder` and tensors to tensors."""
+
+    name: str
+    function: Reference
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataFormat:
+    name: str
+    read: Reference
+    """From a `Request` to an iterator of `Rows`."""
+    suffixes: tuple[str, ...] = ()
+    """The endings of the file names, in lower case, by which the format is recognised."""
+    reads_folders: bool = False
+    """Whether a folder with such files in it is of this format too."""
+    settings: type[Dataset] = Dataset
+    libraries: tuple[str, ...] = ()
+    """The distributions whose version can change what is read."""
+
+
+Extension = Backend | Target | Layer | DataFormat

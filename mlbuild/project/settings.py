@@ -1,0 +1,69 @@
+"""The schema of a manifest, whichever kind of file it comes from."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from mlbuild.schema import Count, Settings
+
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._+-]{0,79}\Z"
+REQUIREMENT_PATTERN = (
+    r"^\s*(>=|<=|>|<)\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)\s*$"
+)
+SIZE_PATTERN = r"^\s*([0-9]+(?:\.[0-9]+)?)\s*(B|KiB|MiB|GiB|kB|MB|GB)\s*$"
+
+Name = Annotated[str, Meta(pattern=NAME_PATTERN, description="text of letters, digits and . _ + -")]
+Device = Annotated[str, Meta(pattern=r"^(cpu|cuda(:[0-9]+)?)\Z", description="cpu, cuda or cuda:N")]
+Bound = Annotated[str, Meta(pattern=REQUIREMENT_PATTERN, description='a bound such as ">= 0.97"')]
+Size = Annotated[str, Meta(pattern=SIZE_PATTERN, description='a size such as "128 KiB" or "2 MB"')]
+
+
+class ProjectSettings(Settings, frozen=True, kw_only=True):
+    name: Name
+    version: Name = "0.1.0"
+    root: str
+    sources: str | tuple[str, ...] = "models"
+    plugins: tuple[str, ...] = ()
+
+    @property
+    def source_folders(self) -> tuple[str, ...]:
+        return (self.sources,) if isinstance(self.sources, str) else self.sources
+
+
+class BackendSettings(Settings, frozen=True, kw_only=True):
+    name: str = "torch"
+    device: Device | None = None
+    """By default, what each configuration's `context` says."""
+    threads: Annotated[int, Meta(ge=1, le=1024)] = 1
+    reproducibility: Literal["native", "portable"] = "portable"
+    python: str | None = None
+
+
+class ComponentSettings(Settings, frozen=True, kw_only=True):
+    dataset: str | None = None
+    config: str | dict[str, Any] | None = None
+    require: dict[str, Bound] = {}
+
+
+class Budget(Settings, frozen=True, kw_only=True):
+    flash: Count | Size | None = None
+    ram: Count | Size | None = None
+
+
+class TargetSettings(Settings, frozen=True, kw_only=True):
+    """The keys of every target. A kind of target adds its own in a subclass."""
+
+    kind: str = "c"
+    require: dict[str, Bound] = {}
+    budget: Budget = Budget()
+
+
+class Tables(Settings, frozen=True, kw_only=True):
+    """Datasets and targets are checked later, each by the schema of its own kind."""
+
+    project: ProjectSettings
+    backend: BackendSettings = BackendSettings()
+    datasets: dict[str, dict[str, Any]] = {}
+    components: dict[str, ComponentSettings] = {}
+    targets: dict[str, dict[str, Any]] = {}
+    profiles: dict[str, dict[str, Any]] = {}
