@@ -1,0 +1,141 @@
+/* Arithmetic on one float that gives the same bits on every processor and compiler. */
+#ifndef ML_SCALAR_H
+#define ML_SCALAR_H
+
+/* A compiler must not fuse a * b + c by itself: only ml_fma may round once. */
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT OFF
+#elif defined(__GNUC__)
+#pragma GCC optimize("fp-contract=off")
+#endif
+
+#include <float.h>
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__FAST_MATH__)
+#error "-ffast-math changes this model's results; compile its sources without it"
+#endif
+#if FLT_EVAL_METHOD == 1 || FLT_EVAL_METHOD == 2
+#error "extended precision changes this model's results; on x86, add -msse2 -mfpmath=sse"
+#endif
+
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#define ML_INLINE static inline __attribute__((always_inline))
+#define ML_LAYER static __attribute__((noinline))
+#else
+#define ML_INLINE static inline
+#define ML_LAYER static
+#endif
+
+#if defined(__GNUC__) && (defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(__FP_FAST_FMAF))
+#define ML_HAS_FMA 1
+
+ML_INLINE float ml_fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+#else
+#define ML_HAS_FMA 0
+
+/* The C library's fmaf is not fused everywhere. Rounding the double to odd makes this one exact. */
+static inline float ml_fma(float a, float b, float c) {
+    const double product = (double)a * (double)b;
+    double total = product + (double)c;
+    const double share = total - product;
+    const double lost = (product - (total - share)) + ((double)c - share);
+    uint64_t bits;
+    memcpy(&bits, &total, sizeof bits);
+    if ((lost > 0 || lost < 0) && !(bits & 1)) {
+        bits = (lost > 0) == (total > 0) ? bits + 1 : bits - 1;
+        memcpy(&total, &bits, sizeof bits);
+    }
+    return (float)total;
+}
+#endif
+
+ML_INLINE float ml_from_bits(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+ML_INLINE float ml_abs(float x) { return x < 0.0f ? -x : x; }
+
+static inline float ml_exp(float x) {
+    float n, r, series;
+    if (!(x >= -87.0f && x <= 88.0f)) {
+        return x < 0.0f ? 0.0f : x > 0.0f ? INFINITY : x;
+    }
+    n = ml_fma(x, 1.44269504f, 12582912.0f) - 12582912.0f; /* rounds to a whole number */
+    r = ml_fma(n, 2.12194440e-4f, ml_fma(n, -0.693359375f, x));
+    series = ml_fma(1.0f / 5040, r, 1.0f / 720);
+    series = ml_fma(series, r, 1.0f / 120);
+    series = ml_fma(series, r, 1.0f / 24);
+    series = ml_fma(series, r, 1.0f / 6);
+    series = ml_fma(series, r, 0.5f);
+    series = ml_fma(series, r, 1.0f);
+    series = ml_fma(series, r, 1.0f);
+    return series * ml_from_bits((uint32_t)((int32_t)n + 127) << 23);
+}
+
+static inline float ml_log(float x) {
+    float n = 0.0f, m, s, square, series;
+    uint32_t bits;
+    if (!(x > 0.0f && x <= FLT_MAX)) {
+        return x == 0.0f ? -INFINITY : x < 0.0f ? NAN : x;
+    }
+    if (x < FLT_MIN) {
+        x *= 16777216.0f;
+        n = -24.0f;
+    }
+    memcpy(&bits, &x, sizeof bits);
+    n += (float)((int32_t)(bits >> 23) - 126);
+    m = ml_from_bits((bits & 0x7fffffu) | 0x3f000000u);
+    if (m < 0.70710678f) {
+        m *= 2.0f;
+        n -= 1.0f;
+    }
+    s = (m - 1.0f) / (m + 1.0f);
+    square = s * s;
+    series = ml_fma(2.0f / 9, square, 2.0f / 7);
+    series = ml_fma(series, square, 2.0f / 5);
+    series = ml_fma(series, square, 2.0f / 3);
+    series = ml_fma(series, square, 2.0f);
+    return ml_fma(n, 0.693359375f, ml_fma(n, -2.12194440e-4f, s * series));
+}
+
+static inline float ml_tanh(float x) {
+    const float size = ml_abs(x), square = size * size;
+    float value;
+    if (size < 0.25f) {
+        value = ml_fma(62.0f / 2835, square, -17.0f / 315);
+        value = ml_fma(value, square, 2.0f / 15);
+        value = ml_fma(value, square, -1.0f / 3);
+        value = size * ml_fma(value, square, 1.0f);
+    } else {
+        value = 1.0f - 2.0f / (ml_exp(size + size) + 1.0f);
+    }
+    return x < 0.0f ? -value : value;
+}
+
+/* Abramowitz and Stegun's formula 7.1.26. */
+static inline float ml_erf(float x) {
+    const float t = 1.0f / ml_fma(ml_abs(x), 0.3275911f, 1.0f);
+    float value = ml_fma(1.061405429f, t, -1.453152027f);
+    value = ml_fma(value, t, 1.421413741f);
+    value = ml_fma(value, t, -0.284496736f);
+    value = t * ml_fma(value, t, 0.254829592f);
+    value = ml_fma(-value, ml_exp(-(x * x)), 1.0f);
+    return x < 0.0f ? -value : value;
+}
+
+ML_INLINE float ml_sqrt(float x) { return sqrtf(x); }
+ML_INLINE float ml_relu(float x) { return x > 0.0f ? x : 0.0f; }
+ML_INLINE float ml_relu6(float x) { return x < 6.0f ? ml_relu(x) : 6.0f; }
+ML_INLINE float ml_leaky_relu(float x, float alpha) { return x > 0.0f ? x : x * alpha; }
+ML_INLINE float ml_elu(float x, float alpha) { return x > 0.0f ? x : (ml_exp(x) - 1.0f) * alpha; }
+ML_INLINE float ml_sigmoid(float x) { return 1.0f / (1.0f + ml_exp(-x)); }
+ML_INLINE float ml_silu(float x) { return x * ml_sigmoid(x); }
+ML_INLINE float ml_gelu(float x) { return (x * 0.5f) * (1.0f + ml_erf(x * 0.70710678f)); }
+
+#endif

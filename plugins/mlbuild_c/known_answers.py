@@ -1,0 +1,49 @@
+"""Inputs for the self-test, and the exact bits that the C code must give for them.
+
+The inputs are made up, so a package holds none of the user's data.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mlbuild.api.graphs import multiply_adds
+from mlbuild.api.packaging import ORDERED, Array, evaluate, random_inputs, run_wires
+from mlbuild_c.program import Member, Program, struct_size
+
+_MOST_VECTORS = 3
+_MOST_BYTES = 2048
+_MOST_MULTIPLY_ADDS = 10**8
+
+
+@dataclass(frozen=True)
+class KnownAnswers:
+    count: int
+    inputs: dict[str, Array]
+    """By field."""
+    expected: list[tuple[str, Member, Array]]
+    """Where each result is found, and its values. Wires count too: an output can hide much."""
+
+
+def known_answers(program: Program) -> KnownAnswers:
+    model = program.model
+    work = 1
+    for graph, _ in (
+        program.networks[i.component] for i in model.instances if i.component in program.networks
+    ):
+        shapes = graph.shapes()
+        work += sum(multiply_adds(node, shapes) for node in graph.nodes)
+    size = struct_size([*program.inputs, *program.outputs]) + struct_size([*program.wires.values()])
+    count = max(1, min(_MOST_VECTORS, _MOST_BYTES // size, _MOST_MULTIPLY_ADDS // work))
+
+    def run_network(name: str, given: Mapping[str, Array]) -> dict[str, Array]:
+        return evaluate(*program.networks[name], given, ORDERED)
+
+    inputs = random_inputs(model.inputs, count)
+    values = run_wires(model, inputs, run_network)
+    count = count if inputs else 1
+    expected = [
+        (struct, member, values[wire].reshape(count, -1))
+        for struct, members in (("workspace->", program.wires), ("out->", program.results))
+        for wire, member in members.items()
+    ]
+    return KnownAnswers(count, {m.name: inputs[m.port.name] for m in program.inputs}, expected)

@@ -1,0 +1,105 @@
+"""Writes the files of a C package."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from mlbuild.api.graphs import render
+from mlbuild.api.packaging import Bundle, Port
+from mlbuild_c import spelling
+from mlbuild_c.known_answers import known_answers
+from mlbuild_c.program import Member, Program, struct_size
+
+HERE = Path(__file__).parent
+FORMAT = 1
+
+
+def emit(bundle: Bundle, folder: Path) -> dict[str, Any]:
+    program = Program(bundle)
+    prefix, definitions = program.prefix, program.definitions
+    sizes = {
+        "flash": definitions.constant_bytes + 4 * definitions.zeros,
+        "ram": program.workspace_bytes + struct_size(program.inputs) + struct_size(program.outputs),
+    }
+    values = {
+        "bundle": bundle,
+        "program": program,
+        "prefix": prefix,
+        "sizes": sizes,
+        "classes": _class_macros(bundle, program),
+        "answers": known_answers(program),
+        "c": spelling,
+        "markdown": _markdown,
+    }
+    templates = {
+        f"include/{prefix}.h": "model.h",
+        f"include/{prefix}.hpp": "model.hpp",
+        f"src/{prefix}.c": "model.c",
+        f"src/{prefix}_selftest.c": "selftest.c",
+        f"src/{prefix}_weights.inc": "weights.inc",
+        f"python/{prefix}.py": "wrapper.py",
+        "examples/main.c": "example.c",
+        "examples/main.cpp": "example.cpp",
+        "CMakeLists.txt": "CMakeLists.txt",
+        "README.md": "README.md",
+    }
+    files = {name: render(HERE / f"templates/{t}.jinja", **values) for name, t in templates.items()}
+    files |= {f"src/kernels/{h.name}": h.read_text("utf-8") for h in (HERE / "kernels").glob("*.h")}
+    files["model.json"] = json.dumps(_description(bundle, program) | sizes, indent=1) + "\n"
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode())
+    return sizes
+
+
+def _class_macros(bundle: Bundle, program: Program) -> dict[str, list[str]]:
+    """The names of each output's classes, by the stem of its macros."""
+    stem, is_root = spelling.Identifiers(), bundle.model.name in bundle.model.components
+    return {
+        stem(f"{program.prefix}_{'' if is_root else program.short_name(name) + '_'}{port}"): classes
+        for name, trained in bundle.trained.items()
+        for port, classes in trained.classes.items()
+    }
+
+
+def _description(bundle: Bundle, program: Program) -> dict[str, Any]:
+    def described(port: Port) -> dict[str, Any]:
+        return {
+            "name": port.name,
+            "type": port.spell_type(),
+            "dtype": port.dtype,
+            "shape": port.shape,
+        }
+
+    def fields(members: list[Member]) -> list[dict[str, Any]]:
+        return [described(member.port) | {"field": member.name} for member in members]
+
+    networks = {}
+    for name, network in bundle.model.networks.items():
+        networks[name] = {
+            "function": program.functions[name].name,
+            "arena": program.functions[name].arenas["arena"],
+            "inputs": list(map(described, network.inputs)),
+            "outputs": list(map(described, network.outputs)),
+            "parameters": network.graph.parameter_count,
+        }
+        if trained := bundle.trained.get(name):
+            networks[name] |= {"recipe": trained.recipe_hash, "weights": trained.weights_hash}
+            networks[name] |= {"classes": trained.classes, "metrics": trained.metrics}
+    return {
+        "format": FORMAT,
+        "name": bundle.name,
+        "version": bundle.version,
+        "prefix": program.prefix,
+        "root": bundle.model.name,
+        "platform": bundle.settings.platform,
+        "precision": bundle.settings.precision,
+        "inputs": fields(program.inputs),
+        "outputs": fields(program.outputs),
+        "networks": networks,
+    }
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[^\w .,-]|_", lambda found: f"&#{ord(found[0])};", text)

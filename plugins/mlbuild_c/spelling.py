@@ -1,0 +1,86 @@
+"""Names, numbers and text as C spells them. Nothing that a user wrote can become code."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+
+import numpy as np
+
+from mlbuild.api.graphs import Namer
+from mlbuild.api.packaging import Array
+
+TYPES = {"float32": "float", "int32": "int32_t", "uint8": "uint8_t", "bool": "bool"}
+
+_KEYWORDS = """
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept
+    const const_cast consteval constexpr constinit continue co_await co_return co_yield decltype
+    default delete do double dynamic_cast else enum explicit export extern false float for friend
+    goto if inline int long mutable namespace new noexcept not not_eq nullptr operator or or_eq
+    private protected public register reinterpret_cast requires restrict return short signed sizeof
+    static static_assert static_cast struct switch template this thread_local throw true try typedef
+    typeid typename typeof typeof_unqual union unsigned using virtual void volatile while xor xor_eq
+    BUFSIZ EOF INFINITY NAN NULL complex errno i386 linux main math_errhandling memcpy memset std
+    stderr stdin stdout unix
+""".split()
+_STANDARD = re.compile(
+    r"\w+_t|(U?INT\w*|SIZE|FLT|L?DBL|FP|M|HUGE|MATH|EXIT|RAND|SEEK|PTRDIFF|WCHAR|WINT|SIG)_[A-Z0-9_]+"
+)
+_INTERNAL_PREFIXES = ("ml_", "ML_", "net_", "math_")
+
+
+class Identifiers(Namer):
+    """For the fields of a struct, which must suit C and C++ whatever headers came before."""
+
+    def __init__(self, reserved: Iterable[str] = ()) -> None:
+        super().__init__([*_KEYWORDS, *reserved])
+
+    def allows(self, identifier: str) -> bool:
+        return identifier.endswith("_") or not _STANDARD.fullmatch(identifier)
+
+
+class Locals(Identifiers):
+    """For the variables of a function, which must not hide a kernel or a layer either."""
+
+    def allows(self, identifier: str) -> bool:
+        is_hiding = identifier.startswith(_INTERNAL_PREFIXES) and not identifier.endswith("_")
+        return super().allows(identifier) and not is_hiding
+
+
+def real(value: float) -> str:
+    """Nine digits give back a float32 exactly."""
+    with np.errstate(over="ignore"):
+        text = f"{np.float32(value):.9g}"
+    if text.endswith(("inf", "nan")):
+        return text.replace("inf", "INFINITY").replace("nan", "NAN")
+    return f"{text}f" if "." in text or "e" in text else f"{text}.0f"
+
+
+def whole(value: float) -> str:
+    return "INT32_MIN" if value == -(2**31) else str(int(value))
+
+
+def initializer(array: Array, indent: str = "") -> str:
+    values = array.reshape(-1).tolist()
+    items = list(map(real if array.dtype.kind == "f" else whole, values))
+    if array.ndim == 0:
+        return items[0]
+    step = 6 if array.dtype.kind == "f" else 16
+    lines = [", ".join(items[first : first + step]) for first in range(0, len(items), step)]
+    if len(lines) == 1:
+        return f"{{{lines[0]}}}"
+    return "{\n" + "".join(f"{indent}    {line},\n" for line in lines) + f"{indent}}}"
+
+
+def string(text: str) -> str:
+    """Every byte that could end the literal, a comment or a line is written in octal."""
+    safe = rb"[A-Za-z0-9 _.,:;+=()<>#%&!@~|'\[\]{}^$-]"
+    parts = (chr(b) if re.fullmatch(safe, bytes([b])) else f"\\{b:03o}" for b in text.encode())
+    return f'"{"".join(parts)}"'
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [textwrap.indent(line, "    ") for line in lines]
+
+
+def block(head: str, body: Iterable[str]) -> list[str]:
+    return [f"{head} {{", *indented(body), "}"]

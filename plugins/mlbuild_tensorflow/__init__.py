@@ -1,0 +1,16 @@
+"""The TensorFlow backend."""
+
+from mlbuild.api import Backend, hookimpl
+
+_ALWAYS = {"TF_CPP_MIN_LOG_LEVEL": "2", "TF_ENABLE_ONEDNN_OPTS": "1"}
+
+
+@hookimpl
+def mlbuild_extensions() -> list[Backend]:
+    backend = Backend(
+        name="tensorflow",
+        render="mlbuild_tensorflow.rendering:render_model",
+        libraries=("tensorflow|tensorflow-cpu|tf-nightly",),
+        environment={"native": _ALWAYS, "portable": _ALWAYS | {"ONEDNN_MAX_CPU_ISA": "AVX2"}},
+    )
+    return [backend]

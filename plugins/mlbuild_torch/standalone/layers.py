@@ -1,0 +1,64 @@
+"""The few layers for which torch.nn has no exact match."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F  # noqa: N812
+from torch import Tensor, nn
+
+
+class Standardize(nn.Module):
+    """(x - mean) * scale, with statistics that are measured before training."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, size: int, dim: int) -> None:
+        super().__init__()
+        self.dim = dim
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("scale", torch.ones(size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        shape = (-1, *[1] * (x.dim() - self.dim - 1))
+        return (x - self.mean.view(shape)) * self.scale.view(shape)
+
+
+class Dropout(nn.Dropout):
+    """Uses the training loop's mask where there is one, so that every backend drops the same."""
+
+    mask: Tensor | None = None
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.training and self.mask is not None:
+            return input * self.mask
+        return super().forward(input)
+
+
+class BatchNorm(nn.BatchNorm1d):
+    """For any number of axes after the channels."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.reshape(*input.shape[:2], -1)).reshape(input.shape)
+
+
+class Parameters(nn.Module):
+    def __init__(self, **shapes: Sequence[int]) -> None:
+        super().__init__()
+        for name, shape in shapes.items():
+            self.register_parameter(name, nn.Parameter(torch.zeros(shape)))
+
+
+def max_pool(x: Tensor, kernel: list[int], stride: list[int], padding: list[int]) -> Tensor:
+    """With any padding, which takes no part."""
+    pool = F.max_pool1d if x.dim() == 3 else F.max_pool2d
+    result: Tensor = pool(F.pad(x, padding, value=-math.inf), kernel, stride)
+    return result
+
+
+def avg_pool(x: Tensor, kernel: list[int], stride: list[int], padding: list[int]) -> Tensor:
+    """With any padding, which takes no part."""
+    pool = F.avg_pool1d if x.dim() == 3 else F.avg_pool2d
+    covered = pool(F.pad(torch.ones_like(x[:1, :1]), padding), kernel, stride)
+    return pool(F.pad(x, padding), kernel, stride) / covered
