@@ -32,14 +32,18 @@ class Namer:
     def __call__(self, name: str) -> str:
         """The same name always gives the same identifier."""
         if name not in self._given:
-            identifier = re.sub(r"[^A-Za-z0-9_]+", "_", name)
-            if not identifier[:1].isalpha():
-                identifier = f"v{identifier}"
-            while identifier in self._taken or not self.allows(identifier):
-                identifier += "_"
-            self._taken.add(identifier)
-            self._given[name] = identifier
+            self._given[name] = self.fresh(name)
         return self._given[name]
+
+    def fresh(self, name: str) -> str:
+        """An identifier like `name` that has not been given before."""
+        identifier = re.sub(r"[^A-Za-z0-9_]+", "_", name)
+        if not identifier[:1].isalpha():
+            identifier = f"v{identifier}"
+        while identifier in self._taken or not self.allows(identifier):
+            identifier += "_"
+        self._taken.add(identifier)
+        return identifier
 
     def allows(self, identifier: str) -> bool:
         """A subclass may refuse more. It must allow a name that ends in an underscore."""

@@ -15,10 +15,10 @@ def shares(split: Split, given: set[str], key: Key) -> dict[str, float]:
     if twice := sorted(wanted.keys() & given - {"train"}):
         message = f"`{twice[0]}` has data of its own, and a share too"
         raise mistake("wrong-value", message, (*key, "split", twice[0]), "remove one of them")
-    if "train" in wanted:
+    if "train" in wanted and "test" not in wanted:
         open_splits = [name for name in ("test", "validation") if name not in {*wanted, *given}]
         wanted |= dict.fromkeys(open_splits[:1], max(0.0, round(1 - sum(wanted.values()), 9)))
-    else:
+    elif "train" not in wanted:
         if "test" not in {*wanted, *given}:
             wanted = {n: _USUAL_SHARE for n in ("validation", "test") if n not in given} | wanted
         wanted["train"] = max(0.0, 1 - sum(wanted.values()))

@@ -20,6 +20,7 @@ from mlbuild.project.extensions import Backend, DataFormat, Extension, Layer, Ta
 
 E = TypeVar("E", bound=Extension)
 _NOUNS = {Backend: "backend", Target: "kind of target", Layer: "layer", DataFormat: "data format"}
+_HOOKS = [name for name in vars(hookspecs) if name.startswith("mlbuild_")]
 _RETIRED = ("mxnet", "gluon", "caffe2")
 
 
@@ -75,8 +76,8 @@ class Plugins:
         with _blamed(name, "to load", at):
             if self._manager.is_registered(module := load()):
                 return
+            self._check_hooks(module)
             self._manager.register(module, name)
-            self._manager.check_pending()
             provided = list(getattr(module, "mlbuild_extensions", tuple)() or ())
             for extension in provided:
                 for spelling in (extension.name, *getattr(extension, "aliases", ())):
@@ -86,6 +87,12 @@ class Plugins:
                         message = f"the plugins `{first}` and `{name}` both provide {what}"
                         raise mistake("plugin", message, at, "rename it, or use only one of them")
                     self._provided[key] = extension, name
+
+    def _check_hooks(self, module: Any) -> None:
+        for name in dir(module):
+            is_hook = self._manager.parse_hookimpl_opts(module, name) is not None
+            if is_hook and name not in _HOOKS:
+                raise LookupError(f"there is no hook `{name}`; {suggest(name, _HOOKS)}")
 
     def _unknown(self, kind: type[E], name: str, at: Key) -> BuildError:
         """The build has failed by now, so every plugin may be loaded to find advice."""

@@ -28,7 +28,7 @@ class Definitions:
 
     def constant(self, name: str, key: object, values: Array) -> str:
         if key not in self._known:
-            identifier = self._known[key] = self.names(name)
+            identifier = self._known[key] = self.names.fresh(name)
             flat = values.reshape(-1).astype(np.float32)
             self.constants.append(
                 f"static const float {identifier}[{flat.size}] = {initializer(flat)};"
@@ -42,7 +42,7 @@ class Definitions:
         """A function that calls a kernel with a constant shape, for the compiler to unroll."""
         key = kernel, *shape.items()
         if key not in self._known:
-            identifier = self._known[key] = self.names(name)
+            identifier = self._known[key] = self.names.fresh(name)
             fields = [f".{field} = {value}," for field, value in shape.items() if value]
             rows = [" ".join(fields[first : first + 4]) for first in range(0, len(fields), 4)]
             arguments = ", ".join(parameter.rpartition("*")[2] for parameter in parameters)

@@ -22,7 +22,7 @@ _FROM_LIBM = "exp log tanh sin cos tan asin acos atan atan2 floor ceil round".sp
 
 
 def math_function(name: str, procedure: ir.Procedure, names: Identifiers) -> Function:
-    return _Writer(procedure).function(names(f"math_{name}"))
+    return _Writer(procedure).function(names.fresh(f"math_{name}"))
 
 
 class _Writer:

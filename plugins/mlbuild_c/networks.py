@@ -7,7 +7,7 @@ from typing import assert_never
 
 import numpy as np
 
-from mlbuild.api.graphs import Graph, Node, ops
+from mlbuild.api.graphs import Graph, Node, ops, owner
 from mlbuild.api.packaging import Array, Network
 from mlbuild_c import kernel_calls
 from mlbuild_c.kernel_calls import Definitions
@@ -98,7 +98,7 @@ class _Writer:
                 size = (math.prod(self._shapes[value]),)
                 views = [View(local(port), (1,)), View(self._pointer(value), (1,))]
                 body += for_each(size, views, "{0} = {1};")
-        identifier = self._definitions.names(f"net_{self._name}")
+        identifier = self._definitions.names.fresh(f"net_{self._name}")
         code = "\n".join(block(f"static void {identifier}({', '.join(parameters)})", body))
         return Function(identifier, code, {"arena": memory.arena})
 
@@ -184,7 +184,7 @@ class _Writer:
                 shape["zeros"] = "net_zeros"
                 self._definitions.zeros = max(self._definitions.zeros, weight.shape[1])
         function = self._definitions.kernel(self._static(node), kernel, shape, _WEIGHTED)
-        weights = self._constant(f"{node.layer}_weights", node.inputs[1:], values)
+        weights = self._constant(f"{owner(node.inputs[1])}_weights", node.inputs[1:], values)
         residual = self._pointer(step.residual) if step.residual else "NULL"
         source, result = self._pointer(node.inputs[0]), self._pointer(step.result)
         return _call(function, source, weights, residual, result)
