@@ -1,0 +1,20 @@
+import pytest
+
+from support.projects import Project
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLBUILD_CACHE_DIR", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def project(tmp_path):
+    """An empty folder to write a project into."""
+    return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def small(project):
+    """A sound project with a tiny classifier, on a backend that starts at once."""
+    return project.make_small()

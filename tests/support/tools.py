@@ -1,0 +1,35 @@
+"""Tools that a test needs. A missing one skips the test, except in CI, where it fails it."""
+
+import importlib.util
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+
+def _lacking(reason):
+    (pytest.fail if os.environ.get("MLBUILD_REQUIRE_TOOLS") else pytest.skip)(reason)
+
+
+def need_program(name):
+    return shutil.which(name) or _lacking(f"{name} is not installed")
+
+
+def need_module(name):
+    if importlib.util.find_spec(name) is None:
+        _lacking(f"the Python package {name} is not installed")
+
+
+def need_avx2():
+    from mlbuild.runtime.machine import processor
+
+    if not processor()[1]:
+        pytest.skip("this is not an x86-64 processor with AVX2")
+
+
+def corpus():
+    folder = os.environ.get("MLBUILD_EMADL_CORPUS")
+    return (
+        Path(folder) if folder else _lacking("MLBUILD_EMADL_CORPUS names no EMADL2CPP test files")
+    )

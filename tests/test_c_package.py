@@ -1,0 +1,169 @@
+"""The C package as its users meet it: with compilers, CMake, C++ and Python."""
+
+import runpy
+import subprocess
+
+import numpy as np
+import pytest
+
+from mlbuild.ir.reference import evaluate
+from support.cases import case_model
+from support.models import model_of, package_of, random_weights
+from support.tools import need_avx2, need_program
+
+STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-DML_QUIET"]
+SANITIZED = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+AVX2 = ["-mavx2", "-mfma"]
+NETWORK = """component Net { ports in Z(0:255)^{2,5,4} int, in B class, out Q(0:1)^{3} errno;
+    implementation CNN {
+        (int -> Convolution(kernel=(3,3), channels=9) -> Tanh() -> Flatten() | class) ->
+        Concatenate() -> FullyConnected(units=3) -> Softmax() -> errno;
+    } }"""
+CLASSES = ['a"b*/', "back\\slash??/\n", "größe"]
+HEAP_SELFTEST = """
+#include <stdlib.h>
+#include "net.h"
+int main(void) {
+    net_workspace *workspace = malloc(sizeof *workspace);
+    int failed = net_selftest(workspace);
+    free(workspace);
+    return failed;
+}
+"""
+
+
+@pytest.fixture
+def model(tmp_path):
+    return model_of(tmp_path, NETWORK)
+
+
+def make(model, folder, name="net"):
+    weights = {"Net": random_weights(model.networks["Net"].graph)}
+    return package_of(model, weights, folder, name, {"errno": CLASSES})
+
+
+def run_c(package, main, *flags, compiler="cc"):
+    (package / "main.c").write_text(main)
+    sources = sorted(package.glob("src/*.c"))
+    command = [need_program(compiler), *flags, "-Iinclude", *sources, "main.c", "-o", "main"]
+    subprocess.run([*command, *["-lm"] * bool(flags)], cwd=package, check=True)
+    return subprocess.run([package / "main"], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("kind", ["convolution", "grouped", "activations", "sequences"])
+@pytest.mark.parametrize(
+    ("compiler", "flags"),
+    [
+        ("gcc", ["-std=c99", "-O0", *SANITIZED]),
+        ("gcc", ["-O2", "-mfma"]),
+        ("clang", ["-std=c99", "-O0", *AVX2, *SANITIZED]),
+        ("clang", ["-O3", *AVX2]),
+    ],
+)
+def test_every_build_is_clean_and_gives_the_known_bits(tmp_path, kind, compiler, flags):
+    need_avx2()
+    run = run_c(
+        make(case_model(kind, tmp_path)[0], tmp_path),
+        HEAP_SELFTEST,
+        *STRICT,
+        *flags,
+        compiler=compiler,
+    )
+    assert (run.returncode, run.stderr) == (0, "")
+
+
+def test_plain_cc_builds_it_and_the_header_holds_the_classes_and_the_size(model, tmp_path):
+    package = make(model, tmp_path)
+    main = """#include <stdio.h>
+        #include "net.h"
+        int main(void) {
+            const char *names[net_errno_CLASS_COUNT] = net_errno_CLASS_NAMES;
+            static net_workspace w;
+            printf("%s|%s|%s|%d|%s|%d", names[0], names[1], names[2], (int)sizeof w, net_kernels(), net_selftest(&w));
+        }"""
+    *names, size, kernels, failed = run_c(package, main).stdout.split("|")
+    assert (names, failed) == (CLASSES, "0")
+    assert f"All working memory: {size} bytes" in (package / "include/net.h").read_text()
+    assert kernels.startswith("scalar")
+
+
+def test_the_selftest_notices_one_wrong_weight(model, tmp_path):
+    package = make(model, tmp_path)
+    lines = (package / "src/net_weights.inc").read_text().split("= {\n    ")
+    lines[-1] = "0.001f + " + lines[-1]
+    (package / "src/net_weights.inc").write_text("= {\n    ".join(lines))
+    assert run_c(package, HEAP_SELFTEST).returncode == 1
+
+
+def test_fast_math_is_refused(model, tmp_path):
+    command = [need_program("cc"), "-ffast-math", "-Iinclude", "-c", "src/net.c"]
+    run = subprocess.run(command, cwd=make(model, tmp_path), capture_output=True, text=True)
+    assert "-ffast-math changes this model's results" in run.stderr
+
+
+def test_it_has_no_mutable_globals_no_heap_and_only_prefixed_symbols(model, tmp_path):
+    package = make(model, tmp_path)
+    flags = ["-O2", "-fno-pic", "-fno-stack-protector", "-Iinclude", "-c"]
+    subprocess.run([need_program("cc"), *flags, *package.glob("src/*.c")], cwd=package, check=True)
+    lines = subprocess.check_output([need_program("nm"), "-P", "net.o"], cwd=package, text=True)
+    kinds = dict(line.split()[:2] for line in lines.splitlines())
+    assert {name for name, kind in kinds.items() if kind not in "trU"} == {"net_run", "net_kernels"}
+    assert {name for name, kind in kinds.items() if kind == "U"} <= {"memcpy", "memset", "memmove"}
+
+
+def test_cmake_links_two_packages_into_one_cpp_program(model, tmp_path):
+    cmake, _ = need_program("cmake"), need_program("c++")
+    make(model, tmp_path, "one"), make(model, tmp_path, "two")
+    (tmp_path / "CMakeLists.txt").write_text(
+        """cmake_minimum_required(VERSION 3.16)
+        project(both C CXX)
+        add_subdirectory(one)
+        find_package(two REQUIRED)
+        add_executable(both both.cpp)
+        add_executable(example two/examples/main.cpp)
+        target_compile_options(both PRIVATE -Wall -Wextra -Werror -pedantic)
+        target_link_libraries(both one::one two::two)
+        target_link_libraries(example two::two)"""
+    )
+    (tmp_path / "both.cpp").write_text(
+        """#include "one.hpp"
+        #include "two.hpp"
+        int main() {
+            one a;
+            two b;
+            a.int_[3] = b.int_[3] = 200;
+            a.execute();
+            b.execute();
+            return !(a.errno_[0] == b.errno_[0] && a.errno_[0] + a.errno_[1] + a.errno_[2] > 0.99f);
+        }"""
+    )
+    for command in (
+        [cmake, "-S", "two", "-B", "two/build"],
+        [cmake, "--build", "two/build"],
+        ["two/build/two_example"],
+        [cmake, "--install", "two/build", "--prefix", tmp_path / "installed"],
+        [cmake, "-B", "build", f"-DCMAKE_PREFIX_PATH={tmp_path / 'installed'}"],
+        [cmake, "--build", "build"],
+        ["build/example"],
+    ):
+        subprocess.run(command, cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "build/both"]).returncode == 0
+
+
+def test_the_python_wrapper_runs_it(model, tmp_path):
+    need_program("cc")
+    wrapper = runpy.run_path(make(model, tmp_path) / "python/net.py")["Model"]()
+    graph = model.networks["Net"].graph
+    inputs = {"int": np.arange(40).reshape(1, 2, 5, 4) % 3, "class": np.array([True])}
+    expected = evaluate(graph, random_weights(graph), inputs)["errno"][0]
+    assert wrapper.selftest()
+    np.testing.assert_allclose(wrapper.run(**inputs)["errno"], expected, atol=1e-5)
+    with pytest.raises(ValueError, match="do not fit uint8"):
+        wrapper.run(**inputs | {"int": inputs["int"] + 300})
+
+
+def test_verify_fails_when_the_package_differs_from_what_the_backend_trained(small):
+    need_program("cc")
+    shifted = "evaluate(GRAPH, weights, {port: x + 0.05 for port, x in inputs.items()})"
+    run = small.edit("toy_backend.py", "evaluate(GRAPH, weights, inputs)", shifted).run("verify")
+    assert (run.status, run.error["code"]) == (1, "package-differs")

@@ -1,0 +1,88 @@
+"""The manual's examples run, and its table of layers is the code's. Run this file to rewrite it."""
+
+import inspect
+import re
+
+from mlbuild.lang import constants
+from mlbuild.lang.layer_calls import signature_of
+from mlbuild.lang.layers import BUILT_IN
+from mlbuild.references import resolve
+from support.projects import REPOSITORY
+
+DOCS = REPOSITORY / "docs"
+
+
+def layer_table():
+    lines = [
+        "# Layers",
+        "",
+        "Axes count from 0, and leave out the batch. `kernel`, `stride` and `dilation` are one",
+    ]
+    lines += ["number or `(h,w)`; for `padding` see the [language](language.md#networks).", ""]
+    lines += ["| Layer | Meaning |", "|---|---|"]
+    for name, reference in BUILT_IN.items():
+        arguments = (p for p in signature_of(resolve(reference)) if p.kind == p.KEYWORD_ONLY)
+        spelled = (
+            p.name
+            if p.default is p.empty
+            else f"{p.name}={'...' if p.default is None else constants.spell(p.default)}"
+            for p in arguments
+        )
+        meaning = " ".join(inspect.getdoc(resolve(reference)).split())
+        lines.append(f"| `{name}({', '.join(spelled)})` | {meaning} |")
+    return "\n".join(lines) + "\n"
+
+
+def examples(page, language=""):
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.M | re.S)
+    return [text for kind, text in blocks if kind == language]
+
+
+def test_the_table_of_layers_is_current():
+    assert (DOCS / "layers.md").read_text("utf-8") == layer_table()
+
+
+def test_the_components_of_the_language_page_fit_together(project):
+    for text, name in zip(examples("language.md"), ["Sorter", "Brain", "Likeliest"], strict=True):
+        project.write(f"models/shop/{name}.emadl", text)
+    run = project.build("describe", "-m", "models", "-r", "shop.Sorter")
+    assert (run.network["outputs"], run.warnings) == ({"scores": [4]}, [])
+
+
+def test_the_manifest_and_the_configurations_work_in_the_example(project):
+    project.make_example().write("mlbuild.toml", "\n".join(examples("manifest.md", "toml")))
+    project.write("a.conf", examples("training.md")[0]).write(
+        "a.yaml", examples("training.md", "yaml")[0]
+    )
+    first, second = (
+        project.build(
+            "generate", "-P", "quick", "-D", f"components.calculator.Digit.config=a.{kind}"
+        )
+        for kind in ("conf", "yaml")
+    )
+    assert first.network["recipe"] == second.network["recipe"]
+
+
+def test_the_plugins_of_the_manual_work(small):
+    task, layer = examples("plugins.md", "python")
+    small.write("task.py", task).write("layer.py", layer)
+    small.edit("mlbuild.toml", '"toy_backend.py"', '"toy_backend.py", "task.py", "layer.py"')
+    small.edit("models/Net.emadl", "point ->", "point -> Swish(beta=2) ->").build("package")
+    assert int((small / "target/sizes/Net/size.txt").read_text()) > 0
+    assert "ml_sigmoid" in (small / "target/packages/host/src/small.c").read_text()
+
+
+def test_every_link_within_the_manual_leads_somewhere():
+    for page in (REPOSITORY / "README.md", *DOCS.glob("*.md")):
+        for path, anchor in re.findall(
+            r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
+        ):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            assert (
+                not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text("utf-8").lower()
+            )
+
+
+if __name__ == "__main__":
+    (DOCS / "layers.md").write_text(layer_table(), "utf-8")
