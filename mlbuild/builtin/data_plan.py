@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import msgspec
 
-from mlbuild.api import Build, DataFormat, Diagnostic, Source, Task, error, warning
+from mlbuild.api import Build, DataFormat, Diagnostic, Output, Source, Task, error, warning
 from mlbuild.builtin.environment import library_versions
 from mlbuild.data import settings
+from mlbuild.diagnostics import suggest
+from mlbuild.project.manifest import Manifest
 from mlbuild.references import spell
 
 FORMATS = (
@@ -29,6 +31,28 @@ FORMATS = (
         suffixes=(".npz",),
         settings=settings.Arrays,
     ),
+    DataFormat(
+        name="parquet",
+        read="mlbuild.data.parquet_reader:read",
+        suffixes=(".parquet", ".pq"),
+        settings=settings.Table,
+    ),
+    DataFormat(
+        name="idx",
+        read="mlbuild.data.idx_reader:read",
+        suffixes=("-ubyte", "-ubyte.gz", ".idx", ".idx.gz"),
+    ),
+    DataFormat(
+        name="images",
+        read="mlbuild.data.image_reader:read",
+        suffixes=settings.IMAGE_SUFFIXES,
+        reads_folders=True,
+        settings=settings.Images,
+        libraries=("pillow",),
+    ),
+    DataFormat(
+        name="python", read="mlbuild.builtin.function_reader:read", settings=settings.Function
+    ),
 )
 
 
@@ -37,35 +61,77 @@ def has_data(build: Build, network: str) -> bool:
 
 
 def plan(build: Build) -> Iterator[Diagnostic | Task]:
-    manifest, usable = build.manifest, set()
-    used = {component.dataset for component in manifest.components.values()}
-    for name, dataset in manifest.datasets.items():
-        locations = dataset.settings.locations().items()
-        missing = [
-            d for key, path in locations for d in manifest.missing(path, ("datasets", name, *key))
-        ]
-        if name not in used:
+    manifest, inputs = build.manifest, {}
+    declared = {component.dataset for component in manifest.components.values()}
+    needed = {build.settings_of(network).dataset for network in build.trained}
+    for name in manifest.datasets:
+        if name not in declared:
             help = f'give a component `dataset = "{name}"`, or remove it'
             yield warning("unused-key", f"no component uses `{name}`", ("datasets", name), help)
-        elif missing:
-            yield from missing
-        else:
-            usable.add(name)
+        elif mistakes := list(_check_files(manifest, name)):
+            yield from mistakes
+        elif name in needed:
+            inputs[name], fetches = _inputs(manifest, name)
+            yield from fetches
     for name, network in build.trained.items():
-        if (dataset_name := build.settings_of(name).dataset) is None:
+        if (dataset := build.settings_of(name).dataset) is None:
             complain = error if "train" in build.phases else warning
             table = f'[components."{network.component}"]'
             help = f'add a [datasets.NAME], and `dataset = "NAME"` to {table}'
             at = ("components", network.component)
             yield complain("no-data", f"{name} has no data to train on", at, help)
-        elif dataset_name in usable:
-            yield _prepare_task(build, name, dataset_name)
+        elif dataset in inputs:
+            yield _prepare_task(build, name, dataset, inputs[dataset])
 
 
-def _prepare_task(build: Build, network: str, name: str) -> Task:
-    manifest, dataset = build.manifest, build.manifest.datasets[name]
-    read, locations = spell(dataset.kind.read), dataset.settings.locations()
-    table = msgspec.to_builtins(dataset.settings)
+def _check_files(manifest: Manifest, name: str) -> Iterator[Diagnostic]:
+    dataset, table = manifest.datasets[name].settings, ("datasets", name)
+    locations, digests = dataset.locations(), dataset.digests()
+    for key, path in locations.items():
+        if not settings.is_url(path):
+            yield from manifest.missing(path, (*table, *key))
+        elif key not in digests:
+            spelling = "sha256" if len(locations) == 1 else ".".join(("sha256", *key))
+            help = f'add {spelling} = "...", so that everyone gets the same data'
+            yield error("missing-key", "a URL needs the digest of its file", (*table, *key), help)
+    for key in sorted(digests.keys() - locations.keys()):
+        message = f"`{'.'.join(key)}` is not one of this dataset's files"
+        help = suggest(".".join(key), map(".".join, locations))
+        yield error("unknown-key", message, (*table, "sha256", *key), help)
+    if isinstance(dataset, settings.Function):
+        yield from manifest.missing(dataset.file, (*table, "function"))
+
+
+def _inputs(manifest: Manifest, name: str) -> tuple[dict[str, Source | Output], list[Task]]:
+    """A dataset's files by their keys, and the tasks that fetch those that are elsewhere."""
+    dataset = manifest.datasets[name].settings
+    inputs: dict[str, Source | Output] = {}
+    fetches = []
+    for key, path in dataset.locations().items():
+        if not settings.is_url(path):
+            inputs[".".join(key)] = Source(manifest.relative(path))
+            continue
+        file = "data" + ".gz" * path.partition("?")[0].lower().endswith(".gz")
+        task = Task(
+            name=f"fetch:{'.'.join((name, *key)).removesuffix('.path')}",
+            action="mlbuild.builtin.fetch:fetch",
+            keyed_on_code=False,
+            params={"sha256": dataset.digests()[key], "name": file},
+            hints={"url": path, "key": ("datasets", name, *key)},
+        )
+        inputs[".".join(key)] = Output(task.name, file)
+        fetches.append(task)
+    if isinstance(dataset, settings.Function):
+        inputs["function"] = Source(manifest.relative(dataset.file))
+    return inputs, fetches
+
+
+def _prepare_task(
+    build: Build, network: str, name: str, inputs: dict[str, Source | Output]
+) -> Task:
+    dataset = build.manifest.datasets[name]
+    read, table = spell(dataset.kind.read), msgspec.to_builtins(dataset.settings)
+    digests = {".".join(key): digest for key, digest in dataset.settings.digests().items()}
     return Task(
         name=f"prepare:{network}",
         action="mlbuild.builtin.prepare:prepare",
@@ -74,9 +140,12 @@ def _prepare_task(build: Build, network: str, name: str) -> Task:
             "read": read,
             "schema": spell(dataset.kind.settings),
             "needs": build.networks[network].needs,
-            **{key: value for key, value in table.items() if key not in ("path", *settings.SPLITS)},
+            "digests": {
+                key: sha for key, sha in digests.items() if isinstance(inputs[key], Source)
+            },
+            **{k: v for k, v in table.items() if k not in ("path", "sha256", *settings.SPLITS)},
         },
-        inputs={".".join(key): Source(manifest.relative(path)) for key, path in locations.items()},
+        inputs=inputs,
         tools=library_versions(("numpy", *dataset.kind.libraries)),
         uses=(read,),
         output=f"generated/{network}/data",

@@ -9,6 +9,8 @@ from mlbuild.data.needs import Needs
 from mlbuild.data.preparation import Preparation
 from mlbuild.data.reading import Part, Request
 from mlbuild.data.settings import SPLITS
+from mlbuild.diagnostics import mistake
+from mlbuild.engine.files import file_digest
 from mlbuild.references import resolve
 
 
@@ -19,12 +21,18 @@ def prepare(context: Context) -> dict[str, Any]:
         params.pop("read"),
         params.pop("schema"),
     )
-    needs = msgspec.convert(params.pop("needs"), Needs)
+    needs, digests = msgspec.convert(params.pop("needs"), Needs), params.pop("digests")
     settings = msgspec.convert(params, resolve(schema))
+    for name, digest in digests.items():
+        if (path := context.inputs[name]).is_dir() or (found := file_digest(path)) != digest:
+            fault = "is a folder" if path.is_dir() else f"has the sha256 {found}"
+            help = "if the data was meant to change, update `sha256`"
+            raise mistake("wrong-digest", f"{path.name} {fault}", (*key, "sha256"), help)
     parts = [part for name in ("path", *SPLITS) if (part := _part(context, name))]
 
     preparation = Preparation(needs, settings, key, context.scratch)
-    preparation.gather(resolve(read)(Request(parts, preparation.fields, settings, key)))
+    warn, code = context.diagnostics.append, context.inputs.get("function")
+    preparation.gather(resolve(read)(Request(parts, preparation.fields, settings, key, warn, code)))
     description = preparation.write(context.output, {part.split for part in parts} - {"all"})
     context.diagnostics.extend(preparation.warnings)
     classes = [label["classes"] for label in description["labels"].values() if label["classes"]]

@@ -28,7 +28,8 @@ def train(context: Context) -> dict[str, Any]:
         try:
             for line in run.stdout:
                 if line.startswith(b'{"kind": '):  # a framework may print as well
-                    context.progress(last := json.loads(line))
+                    last = json.loads(line)
+                    context.progress(last | _scalars(last))
             run.wait()
         finally:
             _stop(run)
@@ -39,6 +40,18 @@ def train(context: Context) -> dict[str, Any]:
     if run.returncode != 0 or last.get("kind") != "result":
         raise _crash(run.returncode, log)
     return {"weights": last["weights"], "metrics": last["metrics"]}
+
+
+def _scalars(event: dict[str, Any]) -> dict[str, Any]:
+    """The event's numbers under the names by which trackers plot them."""
+    groups: dict[str, dict[str, float]] = {
+        "batch": {"loss": event["loss"]} if event["kind"] == "step" else {},
+        "train": {"loss": event["loss"]} if event["kind"] == "epoch" else {},
+        "validation": event.get("validation", {}),
+        "test": event.get("metrics", {}),
+    }
+    scalars = {f"{group}/{name}": x for group, each in groups.items() for name, x in each.items()}
+    return {"scalars": scalars} if scalars else {}
 
 
 def _stop(run: subprocess.Popen[bytes]) -> None:

@@ -16,6 +16,8 @@ from mlbuild.cli.arguments import COMMANDS, Parser
 from mlbuild.cli.console import Console
 from mlbuild.cli.describe import read_model
 from mlbuild.data.inputs import read_inputs
+from mlbuild.data.reading import Part, Request
+from mlbuild.data.settings import Function
 from mlbuild.diagnostics import mistake, plural, suggest
 from mlbuild.engine.files import walk, write_atomically
 from mlbuild.ir.arithmetic import Array
@@ -75,20 +77,33 @@ def _check(session: Session, source: Path, output: Path, target: str | None) -> 
 
 
 def _read(session: Session, model: Model, source: Path) -> dict[str, Array]:
-    """A file of the training data's format is read with that dataset's settings."""
+    """A file of the training data's kind is read with that dataset's settings."""
     if not model.inputs or not model.outputs:
         raise mistake("usage", f"{model.name} needs an input and an output to predict with")
     manifest, path = session.manifest, Path(os.path.abspath(source))  # noqa: PTH100
-    kind = format_of(str(path), None, manifest.folder, session.plugins)
-    settings = kind.settings()
-    if len(networks := session.outline.networks) == 1:
-        component = manifest.components.get(next(iter(networks.values())).component)
-        dataset = manifest.datasets.get(component.dataset or "") if component else None
-        same_ports = all(n.inputs == model.inputs for n in model.networks.values())
-        if dataset and dataset.kind is kind and (same_ports or len(model.inputs) == 1):
-            settings = dataset.settings
-    files = sorted(walk(path)) if path.is_dir() else []
-    return read_inputs(resolve(spell(kind.read)), settings, path, files, model.inputs)
+    name = _dataset_of(session, model)
+    dataset = manifest.datasets.get(name)
+    code = None
+    if dataset and isinstance(dataset.settings, Function) and path.suffix != ".npz":
+        kind, code = dataset.kind, manifest.folder / manifest.relative(dataset.settings.file)
+    else:
+        kind = format_of(str(path), None, manifest.folder, session.plugins)
+    settings = dataset.settings if dataset and dataset.kind is kind else kind.settings()
+    part = Part("all", {"": path}, sorted(walk(path)) if path.is_dir() else [])
+    request = Request([part], [], settings, ("datasets", name), session.problems.add, code)
+    return read_inputs(resolve(spell(kind.read)), request, model.inputs)
+
+
+def _dataset_of(session: Session, model: Model) -> str:
+    """That of the root's one network, if the root's inputs are that network's."""
+    networks = list(session.outline.networks.values())
+    is_fed_alike = len(model.inputs) == 1 or all(
+        n.inputs == model.inputs for n in model.networks.values()
+    )
+    component = (
+        session.manifest.components.get(networks[0].component) if len(networks) == 1 else None
+    )
+    return (component.dataset or "") if component and is_fed_alike else ""
 
 
 def _run_reference(

@@ -73,5 +73,5 @@ def refuse(is_wrong: Array, array: Array, where: Where, code: str, fault: str, h
     if is_wrong.any():
         row, index = divmod(int(is_wrong.argmax()), is_wrong[0].size)
         value = np.asarray(array[row]).flat[index]
-        shown = f"`{value[:40]}`" if isinstance(value, str) else f"{value:.10g}"
+        shown = f"{value:.10g}" if isinstance(value, float | np.number) else f"`{str(value)[:40]}`"
         raise where(row, index).mistake(code, f"holds {shown}, which {fault}", help)

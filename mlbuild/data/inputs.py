@@ -1,30 +1,28 @@
 """Reads inputs to predict from, through the same readers and checks as training data."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
 from mlbuild.data import windows
 from mlbuild.data.checks import port_values
 from mlbuild.data.columns import without_labels
-from mlbuild.data.reading import Array, Field, Part, Reader, Request
+from mlbuild.data.reading import Array, Field, Reader, Request
 from mlbuild.data.settings import Dataset, Table
 from mlbuild.diagnostics import Place, mistake
 from mlbuild.ir.ports import Port
 
 
-def read_inputs(
-    read: Reader, settings: Dataset, path: Path, files: list[str], ports: Sequence[Port]
-) -> dict[str, Array]:
-    window = settings.window
-    steps = {port.name: windows.step_port(port, window, ()) for port in ports}
+def read_inputs(read: Reader, request: Request, ports: Sequence[Port]) -> dict[str, Array]:
+    """`request` has the file and the settings, and no fields yet."""
+    settings: Dataset = request.settings
+    window, path = settings.window, request.parts[0].path
+    steps = {port.name: windows.step_port(port, window, request.key) for port in ports}
     if isinstance(settings, Table):
         settings = without_labels(settings, steps)
-    fields = [Field(name, "input", port.shape) for name, port in steps.items()]
-    request = Request(
-        [Part("all", {"": path}, files)], fields, settings, (), is_for_prediction=True
-    )
+    fields = list(map(Field.for_input, steps.values()))
+    request = replace(request, fields=fields, settings=settings, is_for_prediction=True)
     pieces: dict[str, list[Array]] = {name: [] for name in steps}
     for rows in read(request):
         for name, port in steps.items():

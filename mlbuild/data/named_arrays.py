@@ -4,7 +4,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -29,26 +29,35 @@ Opener = Callable[[Path, ExitStack], Mapping[str, Stored]]
 
 
 def read_hdf5(request: Request) -> Iterator[Rows]:
-    parts = [each for part in request.parts for each in _hdf5_parts(part)]
-    return read_files(request, parts, _open_hdf5, "an HDF5")
+    return _read(
+        request, [each for part in request.parts for each in _hdf5_parts(part)], _open_hdf5
+    )
 
 
 def read_npz(request: Request) -> Iterator[Rows]:
-    return read_files(request, request.parts, _open_npz, "an npz")
+    return _read(request, request.parts, _open_npz)
 
 
-def read_files(request: Request, parts: list[Part], opener: Opener, kind: str) -> Iterator[Rows]:
+def _read(request: Request, parts: list[Part], opener: Opener) -> Iterator[Rows]:
     for part in parts:
-        try:
-            with ExitStack() as stack:
-                yield from rows_of(opener(part.path, stack), request, part)
-        except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as failure:
-            message = f"this cannot be read as {kind} file: {failure}"
-            help = "check that it is whole, and that `format` is right"
-            raise mistake("unreadable-file", message, Place(str(part.path)), help) from None
+        with reading(part.path), ExitStack() as stack:
+            yield from rows_of(opener(part.path, stack), request, part)
 
 
-def rows_of(arrays: Mapping[str, Stored], request: Request, part: Part) -> Iterator[Rows]:
+@contextmanager
+def reading(path: Path, *more: type[Exception]) -> Iterator[None]:
+    """Turns what a library raises for a damaged file into a mistake."""
+    try:
+        yield
+    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error, *more) as failure:
+        help = "check that the file is whole, and that `format` is right"
+        message = f"cannot read this file: {failure}"
+        raise mistake("unreadable-file", message, Place(str(path)), help) from None
+
+
+def rows_of(
+    arrays: Mapping[str, Stored], request: Request, part: Part, rows_before: int = 0
+) -> Iterator[Rows]:
     names = _array_names(arrays, request, part)
     lengths = {name: arrays[name].shape[0] for name in names.values()}
     if len(set(lengths.values())) > 1:
@@ -65,7 +74,7 @@ def rows_of(arrays: Mapping[str, Stored], request: Request, part: Part) -> Itera
             n: arrays[n].read(first, min(first + request.rows_at_once, count)) for n in lengths
         }
 
-        def where(field: str, row: int, index: int, first: int = first) -> Spot:
+        def where(field: str, row: int, index: int, first: int = rows_before + first) -> Spot:
             words = f"row {first + row + 1:,} of `{names[field]}` (index {first + row})"
             return Spot(Place(str(arrays[names[field]].file)), words)
 
@@ -149,8 +158,11 @@ def streamed(file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype, path: Pat
         if dtype.hasobject:
             raise ValueError("it holds pickled objects; save text with dtype=str")
         size = math.prod(shape[1:]) * dtype.itemsize
-        if len(content := file.read((end - first) * size)) < (end - first) * size:
-            raise ValueError(f"{path.name} ends in row {first + len(content) // size + 1:,}")
+        with reading(path):
+            if len(content := file.read((end - first) * size)) < (end - first) * size:
+                raise ValueError(f"it ends in row {first + len(content) // size + 1:,}")
+            if end == shape[0] and file.read(1):  # reaching the end also checks a zip's sum
+                raise ValueError(f"it goes on after its {shape[0]:,} rows")
         return np.frombuffer(content, dtype).reshape(end - first, *shape[1:])
 
     return Stored(shape, read, path)

@@ -50,7 +50,7 @@ class Preparation:
 
     @property
     def fields(self) -> list[Field]:
-        fields = [Field(name, "input", port.shape) for name, port in self._steps.items()]
+        fields = list(map(Field.for_input, self._steps.values()))
         for port in self._labels:
             label = self._needs.labels[port]
             fields.append(Field(f"{port}_label", "label", label.shape, label.kind != "values"))

@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
-from mlbuild.diagnostics import Key, Place, ProjectError, mistake
+from mlbuild.diagnostics import Diagnostic, Key, Place, ProjectError, mistake
+from mlbuild.ir.ports import Port
 
 Array = NDArray[Any]
 _VALUES_AT_ONCE = 1 << 20
@@ -24,6 +25,13 @@ class Field:
     shape: tuple[int, ...]
     """Of one row. A label that `takes_names` may instead name one class, by number or by text."""
     takes_names: bool = False
+    range: tuple[float, float] | None = None
+    """Of a real input that has one, for a format whose values have no unit of their own."""
+
+    @staticmethod
+    def for_input(port: Port) -> "Field":
+        is_ranged = port.domain == "Q" and port.low is not None and port.high is not None
+        return Field(port.name, "input", port.shape, range=port.bounds if is_ranged else None)
 
     @property
     def port(self) -> str:
@@ -58,6 +66,9 @@ class Request:
     """An instance of the format's own schema."""
     key: Key
     """Of the dataset's table in the manifest."""
+    warn: Callable[[Diagnostic], None]
+    code: Path | None = None
+    """The file of the dataset's `function`."""
     is_for_prediction: bool = False
     """Only inputs are wanted, and the file may or may not have the rest of a dataset."""
 

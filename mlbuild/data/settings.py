@@ -9,7 +9,9 @@ from mlbuild.schema import Count, Fraction, Natural, Settings
 Location = str | dict[str, str]
 """A path, or several by role, such as `images` and `labels`."""
 Names = str | int | tuple[str | int, ...]
+Digest = Annotated[str, Meta(pattern=r"^[0-9a-fA-F]{64}\Z", description="64 hexadecimal digits")]
 SPLITS = ("train", "validation", "test")
+IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
 
 class Split(Settings, frozen=True, kw_only=True):
@@ -30,6 +32,8 @@ class Dataset(Settings, frozen=True, kw_only=True):
     train: Location | None = None
     validation: Location | None = None
     test: Location | None = None
+    sha256: Digest | dict[str, Digest | dict[str, Digest]] | None = None
+    """Of the one file, or a table laid out like the keys above."""
     format: str | None = None
     split: Split = Split()
     seed: Natural = 0
@@ -46,6 +50,16 @@ class Dataset(Settings, frozen=True, kw_only=True):
                 found |= {(key, role): path for role, path in location.items()}
             elif location is not None:
                 found[key,] = location
+        return found
+
+    def digests(self) -> dict[tuple[str, ...], str]:
+        """Every `sha256`, by the key of its path."""
+        if isinstance(self.sha256, str):
+            return {next(iter(self.locations())): self.sha256.lower()}
+        found: dict[tuple[str, ...], str] = {}
+        for key, given in (self.sha256 or {}).items():
+            each = given if isinstance(given, dict) else {"": given}
+            found |= {(key, *filter(None, [role])): sha.lower() for role, sha in each.items()}
         return found
 
 
@@ -66,3 +80,19 @@ class Csv(Table, frozen=True, kw_only=True):
 
 class Arrays(Dataset, frozen=True, kw_only=True):
     arrays: dict[str, str] = {}
+
+
+class Images(Dataset, frozen=True, kw_only=True):
+    fit: Literal["stretch", "crop"] = "stretch"
+
+
+class Function(Dataset, frozen=True, kw_only=True):
+    function: Annotated[str, Meta(pattern=r"\.py:\w+\Z", description='text such as "load.py:read"')]
+
+    @property
+    def file(self) -> str:
+        return self.function.rpartition(":")[0]
+
+
+def is_url(path: str) -> bool:
+    return "://" in path

@@ -1,6 +1,7 @@
 """What the planning hooks are told about a build."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from mlbuild.engine.task import Output
 from mlbuild.project.manifest import Manifest
@@ -11,6 +12,7 @@ from mlbuild.project.settings import ComponentSettings
 @dataclass(frozen=True, eq=False)
 class Build:
     manifest: Manifest
+    target: Path
     phases: tuple[str, ...]
     """Those that will run."""
     networks: dict[str, NetworkOutline]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from mlbuild.data.settings import SPLITS, Dataset
+from mlbuild.data.settings import SPLITS, Dataset, is_url
 from mlbuild.diagnostics import Diagnostic, Key, Problems, error, mistake, suggest
 from mlbuild.engine.files import walk
 from mlbuild.project.extensions import Backend, DataFormat, Target
@@ -102,8 +102,8 @@ def read_dataset(
     table: dict[str, Any], key: Key, folder: Path, plugins: Plugins
 ) -> Configured[DataFormat, Dataset]:
     given = [table[name] for name in ("path", *SPLITS) if name in table]
-    if "format" in table:
-        kind = plugins.get(DataFormat, str(table["format"]), (*key, "format"))
+    if name := table.get("format", "python" if "function" in table else None):
+        kind = plugins.get(DataFormat, str(name), (*key, "format"))
     elif given:
         kind = format_of(given[0], (*key, "path" if "path" in table else "train"), folder, plugins)
     else:
@@ -125,10 +125,12 @@ def format_of(location: Any, at: Key | None, folder: Path, plugins: Plugins) -> 
             is_possible = kind.reads_folders or not full.is_dir()
             if is_possible and name.lower().endswith(kind.suffixes):
                 return kind
-    if not full.exists() and not full.suffix:
+    if not full.exists() and not full.suffix and not is_url(path):
         raise mistake("missing-file", f"{path} does not exist", at, f"looked for {full}")
     help = f"set `format`; {suggest('', formats)}"
-    raise mistake("unknown-format", f"cannot tell the format of {path}", at, help)
+    raise mistake(
+        "unknown-format", f"cannot tell the format of {full.name.partition('?')[0]}", at, help
+    )
 
 
 def _target(

@@ -13,9 +13,10 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 import pluggy
+from msgspec.structs import replace
 
 from mlbuild import hookspecs
-from mlbuild.diagnostics import BuildError, Key, Place, listing, mistake, suggest
+from mlbuild.diagnostics import BuildError, Diagnostic, Key, Place, listing, mistake, suggest
 from mlbuild.project.extensions import Backend, DataFormat, Extension, Layer, Target
 
 E = TypeVar("E", bound=Extension)
@@ -63,10 +64,16 @@ class Plugins:
         """All that the plugins return from a hook."""
         results: list[Any] = []
         for implementation in getattr(self._manager.hook, hook).get_hookimpls():
-            with _blamed(implementation.plugin_name, f"in {hook}", None):
-                given = (arguments[name] for name in implementation.argnames)
-                results += implementation.function(*given) or ()
+            results += _called(implementation, arguments)
         return results
+
+    def notify(self, **arguments: Any) -> Iterator[Diagnostic]:
+        """Calls `mlbuild_event`. A listener that fails gives a warning, and the build goes on."""
+        for implementation in self._manager.hook.mlbuild_event.get_hookimpls():
+            try:
+                _called(implementation, arguments)
+            except BuildError as failure:
+                yield from (replace(found, severity="warning") for found in failure.diagnostics)
 
     @cached_property
     def _entry_points(self) -> importlib.metadata.EntryPoints:
@@ -108,6 +115,13 @@ class Plugins:
             choices = " or ".join(sorted(self.all(kind)))
             help = f"its makers have retired it; the same sources build with {choices}"
         return mistake("unknown-name", f"there is no {_NOUNS[kind]} `{name}`", at, help)
+
+
+def _called(implementation: pluggy.HookImpl, arguments: dict[str, Any]) -> list[Any]:
+    """One plugin at a time, so that a failure can be laid at its door."""
+    function: Any = implementation.function
+    with _blamed(implementation.plugin_name, f"in {function.__name__}", None):
+        return list(function(*(arguments[name] for name in implementation.argnames)) or ())
 
 
 def load_file(path: Path, at: Key) -> ModuleType:

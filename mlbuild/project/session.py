@@ -95,7 +95,7 @@ class Session:
         """Runs the phases up to `goal`. `target/` changes only if all of them succeed."""
         phases = PHASES[: PHASES.index(goal) + 1]
         self.elaborate()
-        build = self._build = Build(self.manifest, phases, self.outline.networks)
+        build = self._build = Build(self.manifest, self.target.path, phases, self.outline.networks)
         self.engine.run(self._plan("validate", build), keep_going=True)
         self.stop_at_errors()
         tasks = [task for phase in phases[1:] for task in self._plan(phase, build)]
@@ -141,7 +141,7 @@ class Session:
     def _emit(self, event: Event) -> None:
         self._listener(event)
         if self._build:
-            self.plugins.call("mlbuild_event", build=self._build, event=event)
+            self.problems.add(*self.plugins.notify(build=self._build, event=event))
 
 
 def cache_folder() -> Path:

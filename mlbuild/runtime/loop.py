@@ -108,7 +108,7 @@ class Training:
         receipt = {"format": 1, "weights": digest, **self._identity}
         for name, value in ("metrics.json", metrics), ("receipt.json", receipt):
             (folder / name).write_bytes(json.dumps(value, indent=1).encode() + b"\n")
-        return {"weights": digest, "metrics": test}
+        return {"weights": digest, "metrics": test, "step": self._state.step}
 
     def _first_state(self) -> checkpoints.State:
         weights = starting_weights(self._recipe, self._data.splits["train"], self._folder)

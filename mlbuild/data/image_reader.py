@@ -1,0 +1,103 @@
+"""Reads a folder of images for each class, fitted to the input's shape."""
+
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from mlbuild.data.reading import Array, Field, Part, Request, Rows, Spot
+from mlbuild.data.settings import IMAGE_SUFFIXES, SPLITS
+from mlbuild.diagnostics import Place, listing, mistake, plural, warning
+from mlbuild.ir.ops import spell_shape
+
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_SPLIT_FOLDERS = {name: name for name in SPLITS} | {"val": "validation", "valid": "validation"}
+_CLUTTER = ("thumbs.db", "desktop.ini")
+
+
+class _Item(NamedTuple):
+    path: Path
+    label: str
+
+
+def read(request: Request) -> Iterator[Rows]:
+    image, *others = request.fields
+    is_image = len(image.shape) == 2 or (len(image.shape) == 3 and image.shape[0] in _MODES)
+    if not is_image or len(others) > 1 or not all(field.takes_names for field in others):
+        found = listing(f"`{field.port}` {spell_shape(field.shape)}" for field in request.fields)
+        help = "declare one input of {1,H,W} or {3,H,W}, and one output that ends in Softmax()"
+        raise mistake(
+            "shape-mismatch", f"a folder of images cannot feed {found}", request.key, help
+        )
+    for part in request.parts:
+        for split, items in _by_split(part, request, needs_labels=bool(others)).items():
+            for first in range(0, len(items), request.rows_at_once):
+                yield _rows(split, items[first : first + request.rows_at_once], request)
+
+
+def _by_split(part: Part, request: Request, needs_labels: bool) -> dict[str, list[_Item]]:
+    """The folder holds a folder for each class, or `train` and `test` folders that do."""
+    if not part.path.is_dir():
+        return {part.split: [_Item(part.path, "")]}
+    # One order on every system, however it spells an accent.
+    names = sorted(part.files, key=lambda name: unicodedata.normalize("NFC", name))
+    images = [PurePosixPath(name) for name in names if name.lower().endswith(IMAGE_SUFFIXES)]
+    if strays := [n for n in names if not n.lower().endswith((*IMAGE_SUFFIXES, *_CLUTTER))]:
+        message = (
+            f"left out {plural(len(strays), 'file')} of no known image type: {listing(strays, 3)}"
+        )
+        request.warn(warning("stray-files", message, Place(str(part.path)), "convert or move them"))
+    tops = {image.parts[0].lower() for image in images}
+    is_split = part.split == "all" and "train" in tops and tops <= _SPLIT_FOLDERS.keys()
+    splits: dict[str, list[_Item]] = {}
+    for image in images:
+        split = _SPLIT_FOLDERS[image.parts[0].lower()] if is_split else part.split
+        folders = image.parts[is_split:-1]
+        if needs_labels and not folders:
+            message, at = "this image is in no class's folder", Place(str(part.path / image))
+            raise mistake("missing-value", message, at, "move it into the folder of its class")
+        splits.setdefault(split, []).append(_Item(part.path / image, (*folders, "")[0]))
+    return splits
+
+
+def _rows(split: str, items: list[_Item], request: Request) -> Rows:
+    image, *labels = request.fields
+    pixels = np.stack([_pixels(item.path, image, request.settings.fit) for item in items])
+    if image.range and image.range != (0, 255):
+        low, high = image.range
+        pixels = pixels * ((high - low) / 255) + low
+    arrays = {field.name: np.array([item.label for item in items], object) for field in labels}
+
+    def where(field: str, row: int, index: int) -> Spot:
+        words = "a pixel" if field == image.name else "the folder of this image"
+        return Spot(Place(str(items[row].path)), words)
+
+    return Rows(split, {image.name: pixels} | arrays, where)
+
+
+def _pixels(path: Path, field: Field, fit: str) -> Array:
+    *channels, height, width = field.shape
+    mode = _MODES[channels[0] if channels else 1]
+    try:
+        with Image.open(path) as opened:
+            image = _converted(ImageOps.exif_transpose(opened), mode)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as failure:
+        fault = "it is not one" if isinstance(failure, Image.UnidentifiedImageError) else failure
+        message, at = f"cannot read this as an image: {fault}", Place(str(path))
+        raise mistake("unreadable-file", message, at, "replace or remove it") from None
+    resize = ImageOps.fit if fit == "crop" else Image.Image.resize
+    pixels = np.asarray(resize(image, (width, height), Image.Resampling.BILINEAR))
+    return np.moveaxis(pixels.reshape(height, width, -1), -1, 0).reshape(field.shape)
+
+
+def _converted(image: Image.Image, mode: str) -> Image.Image:
+    if image.mode.startswith("I;16"):  # `convert` would cut these off at 255
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode in ("I", "F"):
+        raise ValueError("its 32-bit pixels have no set range")
+    if image.has_transparency_data and mode != "RGBA":
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert(mode)
