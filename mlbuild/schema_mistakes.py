@@ -127,8 +127,10 @@ def _advice(value: Any, options: list[types.Type]) -> str:
     for option in options:
         if isinstance(option, types.LiteralType) and isinstance(value, str):
             return suggest(value, map(str, option.values))
-        if isinstance(option, types.StrType) and isinstance(value, int | float):
-            return f'put it in quotes: "{value}"'
+        if isinstance(value, int | float):
+            for text in (str(value), f">= {value}"):
+                if _fits(text, option):
+                    return f'write it in quotes, as "{text}"'
         if isinstance(option, types.IntType | types.FloatType) and isinstance(value, str):
             return "write a number without quotes or separators, with a point for decimals"
     return "correct the value"

@@ -51,7 +51,10 @@ FORMATS = (
         libraries=("pillow",),
     ),
     DataFormat(
-        name="python", read="mlbuild.builtin.function_reader:read", settings=settings.Function
+        name="python",
+        read="mlbuild.builtin.function_reader:read",
+        reads_folders=True,
+        settings=settings.Function,
     ),
 )
 
@@ -86,10 +89,14 @@ def plan(build: Build) -> Iterator[Diagnostic | Task]:
 
 def _check_files(manifest: Manifest, name: str) -> Iterator[Diagnostic]:
     dataset, table = manifest.datasets[name].settings, ("datasets", name)
+    kind = manifest.datasets[name].kind
     locations, digests = dataset.locations(), dataset.digests()
     for key, path in locations.items():
         if not settings.is_url(path):
             yield from manifest.missing(path, (*table, *key))
+            if not kind.reads_folders and (manifest.folder / manifest.relative(path)).is_dir():
+                message = f"{path} is a folder, which the format `{kind.name}` does not read"
+                yield error("wrong-value", message, (*table, *key), "name a file")
         elif key not in digests:
             spelling = "sha256" if len(locations) == 1 else ".".join(("sha256", *key))
             help = f'add {spelling} = "...", so that everyone gets the same data'

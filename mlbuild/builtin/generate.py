@@ -66,6 +66,14 @@ def _check_data(recipe: Recipe, data: dict[str, Any], params: dict[str, Any]) ->
         message = "`early_stopping` needs a validation split, and this dataset has none"
         help = "add split = { validation = 0.1 }; the test split is never used to choose a model"
         problems.add(error("no-data", message, ("datasets", params["dataset"]), help))
+    is_classified = any(
+        label["form"] != "values" or recipe.objectives[port].labels == "classes"
+        for port, label in data["labels"].items()
+    )
+    metric = (recipe.config["early_stopping"] or {}).get("metric")
+    if metric in ("accuracy", "precision", "recall", "f1") and not is_classified:
+        message = f"the labels are not all 0 or 1, so there is no `{metric}` to stop by"
+        problems.add(error("wrong-value", message, (*key, "early_stopping"), "stop by `loss`"))
     for port, label in data["labels"].items() if weights is not None else ():
         classes, at = label["classes"], (*key, "class_weights")
         if label["form"] == "values" and recipe.objectives[port].labels != "values":

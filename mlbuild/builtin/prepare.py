@@ -32,12 +32,18 @@ def prepare(context: Context) -> dict[str, Any]:
 
     preparation = Preparation(needs, settings, key, context.scratch)
     warn, code = context.diagnostics.append, context.inputs.get("function")
-    preparation.gather(resolve(read)(Request(parts, preparation.fields, settings, key, warn, code)))
+    request = Request(parts, preparation.fields, settings, key, warn, code)
+    preparation.gather(resolve(read)(request))
     description = preparation.write(context.output, {part.split for part in parts} - {"all"})
     context.diagnostics.extend(preparation.warnings)
     classes = [label["classes"] for label in description["labels"].values() if label["classes"]]
     rows = ", ".join(f"{count:,} {split}" for split, count in description["rows"].items())
-    return {"summary": f"{rows} rows", "rows": description["rows"], "classes": [*classes, None][0]}
+    return {
+        "summary": f"{rows} rows",
+        "rows": description["rows"],
+        "classes": [*classes, None][0],
+        "private": {"columns": request.columns},
+    }
 
 
 def _part(context: Context, key: str) -> Part | None:

@@ -3,7 +3,6 @@
 import argparse
 import csv
 import io
-import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,17 +14,14 @@ import safetensors.numpy
 from mlbuild.cli.arguments import COMMANDS, Parser
 from mlbuild.cli.console import Console
 from mlbuild.cli.describe import read_model
-from mlbuild.data.inputs import read_inputs
-from mlbuild.data.reading import Part, Request
-from mlbuild.data.settings import Function
+from mlbuild.cli.prediction_inputs import read_prediction_inputs
 from mlbuild.diagnostics import mistake, plural, suggest
-from mlbuild.engine.files import walk, write_atomically
+from mlbuild.engine.files import write_atomically
 from mlbuild.ir.arithmetic import Array
 from mlbuild.ir.interpreter import run_model
 from mlbuild.ir.model import Model
 from mlbuild.ir.reference import evaluate
 from mlbuild.project.build import Build
-from mlbuild.project.manifest import format_of
 from mlbuild.project.session import Session
 from mlbuild.references import resolve, spell
 
@@ -45,12 +41,10 @@ def parser() -> Parser:
 def run(session: Session, console: Console, given: argparse.Namespace) -> dict[str, Any]:
     source, output = (session.directory / path for path in (given.file, given.output))
     _check(session, source, output, given.target)
-    with console.silenced():
-        session.elaborate()
-    session.stop_at_errors()
+    session.validate("package" if given.target else "train")
     model = read_model(session)
-    inputs = _read(session, model, source)
-    build = session.build("package" if given.target else "train")
+    inputs = read_prediction_inputs(session, model, source)
+    build = session.finish()
     if given.target:
         outputs = _run_package(session, given.target, inputs)
     else:
@@ -74,36 +68,6 @@ def _check(session: Session, source: Path, output: Path, target: str | None) -> 
         if target not in (targets := session.manifest.targets):
             raise mistake("usage", f"there is no target `{target}`", help=suggest(target, targets))
         targets[target].kind.tools(targets[target].settings)
-
-
-def _read(session: Session, model: Model, source: Path) -> dict[str, Array]:
-    """A file of the training data's kind is read with that dataset's settings."""
-    if not model.inputs or not model.outputs:
-        raise mistake("usage", f"{model.name} needs an input and an output to predict with")
-    manifest, path = session.manifest, Path(os.path.abspath(source))  # noqa: PTH100
-    name = _dataset_of(session, model)
-    dataset = manifest.datasets.get(name)
-    code = None
-    if dataset and isinstance(dataset.settings, Function) and path.suffix != ".npz":
-        kind, code = dataset.kind, manifest.folder / manifest.relative(dataset.settings.file)
-    else:
-        kind = format_of(str(path), None, manifest.folder, session.plugins)
-    settings = dataset.settings if dataset and dataset.kind is kind else kind.settings()
-    part = Part("all", {"": path}, sorted(walk(path)) if path.is_dir() else [])
-    request = Request([part], [], settings, ("datasets", name), session.problems.add, code)
-    return read_inputs(resolve(spell(kind.read)), request, model.inputs)
-
-
-def _dataset_of(session: Session, model: Model) -> str:
-    """That of the root's one network, if the root's inputs are that network's."""
-    networks = list(session.outline.networks.values())
-    is_fed_alike = len(model.inputs) == 1 or all(
-        n.inputs == model.inputs for n in model.networks.values()
-    )
-    component = (
-        session.manifest.components.get(networks[0].component) if len(networks) == 1 else None
-    )
-    return (component.dataset or "") if component and is_fed_alike else ""
 
 
 def _run_reference(

@@ -5,11 +5,9 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from msgspec.structs import replace
-
 from mlbuild.data.reading import Field, Request
 from mlbuild.data.settings import Names, Table
-from mlbuild.diagnostics import Place, listing, mistake, plural, suggest
+from mlbuild.diagnostics import Place, listing, mistake, plural, suggest, warning
 
 
 def folded(name: object) -> str:
@@ -23,22 +21,6 @@ def named_columns(settings: Table) -> set[str]:
     return {folded(name) for name in names if isinstance(name, str) and "*" not in name}
 
 
-def without_labels(settings: Table, inputs: Collection[str]) -> Table:
-    """For a file to predict from, where the labels' columns are passed over if they are there."""
-    columns = settings.columns
-    skipped = [
-        *_as_list(settings.ignore),
-        *_all_names(settings.label),
-        *filter(None, [settings.group]),
-    ]
-    if isinstance(columns, dict):
-        skipped += _all_names(
-            {port: names for port, names in columns.items() if port not in inputs}
-        )
-        columns = {port: names for port, names in columns.items() if port in inputs}
-    return replace(settings, label=None, group=None, columns=columns, ignore=tuple(skipped))
-
-
 class Columns:
     """The first file decides. Later ones may have its columns in another order."""
 
@@ -50,20 +32,22 @@ class Columns:
 
     def assign(self, header: Sequence[str], at: Place) -> dict[str, list[int]]:
         """The indices of each field's columns."""
-        if not self._header:
+        chosen = self._request.columns
+        if not chosen:
             self._header, self._assigned = header, self._assign(header, at)
+            chosen |= {field: [header[i] for i in each] for field, each in self._assigned.items()}
         if list(map(folded, header)) == list(map(folded, self._header)):
             return self._assigned
-        return {
-            field: self._find(tuple(self._header[index] for index in indices), header, at)
-            for field, indices in self._assigned.items()
-        }
+        wanted = {field.name: chosen[field.name] for field in self._request.fields}
+        names = {name for each in wanted.values() for name in each}
+        if getattr(self._settings, "header", None) is False and len(names) == len(header):
+            header = sorted(names, key=int)  # the same positions, less those of the labels
+        return {field: self._find(tuple(each), header, at) for field, each in wanted.items()}
 
     def _assign(self, header: Sequence[str], at: Place) -> dict[str, list[int]]:
-        settings, fields = self._settings, self._request.fields
+        settings, fields, key = self._settings, self._request.fields, self._request.key
         inputs = [field for field in fields if field.role == "input"]
         labels = [field for field in fields if field.role == "label"]
-        mapped = settings.columns if isinstance(settings.columns, dict) else {}
         given = self._by_field("columns", settings.columns, inputs, also=labels)
         given |= self._by_field("label", settings.label, labels)
         given |= {field.name: field.name for field in fields if field.role == "group"}
@@ -71,26 +55,34 @@ class Columns:
             if field.name not in given:
                 message = f"the dataset does not say which column holds the label of `{field.port}`"
                 example = f'"{header[-1]}"' if len(labels) == 1 else f'{{ {field.port} = "..." }}'
-                raise mistake("missing-key", message, self._request.key, f"add label = {example}")
-        assigned = {name: self._find(names, header, at) for name, names in given.items()}
-        is_lenient = self._request.is_for_prediction
-        ignored = self._find(settings.ignore, header, at, may_lack=is_lenient)
-        if (
-            len(rest := [field for field in inputs if field.name not in given]) > 1
-            and not is_lenient
-        ):
+                raise mistake("missing-key", message, key, f"add label = {example}")
+        rest = [field for field in inputs if field.name not in given]
+        if len(rest) > 1 and not self._request.is_for_prediction:
             message = f"the dataset does not say which columns feed {listing(f.name for f in rest)}"
             help = f'add columns = {{ {rest[0].name} = ["..."], ... }}'
-            raise mistake(
-                "missing-key", message, (*self._request.key, *["columns"] * bool(mapped)), help
-            )
-        taken = {*ignored, *(index for each in assigned.values() for index in each)}
+            raise mistake("missing-key", message, key, help)
+
+        assigned = {
+            f.name: self._find(given[f.name], header, at) for f in fields if f.role != "input"
+        }
+        answers = {index for field in labels for index in assigned[field.name]}
+        taken = {
+            *self._find(settings.ignore, header, at),
+            *(i for x in assigned.values() for i in x),
+        }
+        for field in inputs:
+            assigned[field.name] = self._find(given.get(field.name, ()), header, at, taken)
+        taken.update(*assigned.values())
         left = [index for index in range(len(header)) if index not in taken]
         for field in rest:
             count = len(left) if field is rest[-1] else field.size
             assigned[field.name], left = left[:count], left[count:]
         for field in fields:
             _check_count(field, [header[index] for index in assigned[field.name]], at)
+        leaked = answers.intersection(i for field in inputs for i in assigned[field.name])
+        if leaked and not (settings.window and settings.window.horizon):
+            message = f"column `{header[min(leaked)]}` is an input and a label at once"
+            self._request.warn(warning("leaked-label", message, at, "take it out of `columns`"))
         return assigned
 
     def _by_field(
@@ -103,8 +95,13 @@ class Columns:
         at = (*self._request.key, key)
         if not isinstance(given, dict):
             if given is not None and len(fields) != 1:
-                message = f"`{key}` must say which of {plural(len(fields), 'port')} it is for"
-                help = f'write {key} = {{ {fields[0].port} = "..." }}' if fields else "remove it"
+                fault = "must say which port it is for" if fields else "is for no port"
+                message = f"`{key}` {fault}"
+                help = (
+                    f'write {key} = {{ {fields[0].port} = "..." }}'
+                    if fields
+                    else "list it under `ignore`"
+                )
                 raise mistake("wrong-value", message, at, help)
             return {} if given is None else {fields[0].name: given}
         names = {spelling: f.name for f in (*also, *fields) for spelling in (f.port, f.name)}
@@ -115,9 +112,9 @@ class Columns:
         return {names[port]: columns for port, columns in given.items()}
 
     def _find(
-        self, names: Names, header: Sequence[str], at: Place, may_lack: bool = False
+        self, names: Names, header: Sequence[str], at: Place, taken: Collection[int] = ()
     ) -> list[int]:
-        """A name may be a pattern with `*`. A number is a position, from 1."""
+        """A pattern, with `*`, passes over what is `taken`. A number is a position, from 1."""
         keys, found = [folded(name) for name in header], []
         positions: defaultdict[str, list[int]] = defaultdict(list)
         for index, key in enumerate(keys):
@@ -133,8 +130,12 @@ class Columns:
                     raise mistake("ambiguous-column", f"two columns are called `{name}`", at, help)
                 if not matches and "*" in name:
                     pattern = folded(name).replace("[", "[[]")
-                    matches = [i for i, key in enumerate(keys) if fnmatch.fnmatchcase(key, pattern)]
-            if not matches and not may_lack:
+                    matches = [
+                        i
+                        for i, key in enumerate(keys)
+                        if fnmatch.fnmatchcase(key, pattern) and i not in taken
+                    ]
+            if not matches:
                 message = f"there is no column `{name}`"
                 raise mistake("unknown-column", message, at, suggest(str(name), header))
             found += matches

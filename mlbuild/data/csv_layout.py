@@ -50,9 +50,14 @@ def find_layout(lines: Sequence[str], settings: Csv, file: str) -> Layout:
         header = near[0] if near else header
     table = tables[header.delimiter]
     at = Place(file, header.line)
-    if settings.header is None and not found and all(map(_NUMBER.fullmatch, header.cells)):
+    first, *second = (
+        [bool(_NUMBER.fullmatch(c)) for c in row.cells] for row in table[table.index(header) :][:2]
+    )
+    if settings.header is None and not found and any(first) and second in ([], [first]):
         help = "set header = false and give columns by position, as in label = 1; or header = true"
-        raise mistake("no-header", "the first row holds numbers, not names of columns", at, help)
+        raise mistake(
+            "no-header", "the first row looks like data, and not like names of columns", at, help
+        )
     for row in table[: table.index(header)]:
         if row.filled >= max(header.filled, 3):
             message = f"this row looks like data, but the header is on line {header.line}"

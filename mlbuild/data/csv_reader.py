@@ -22,6 +22,7 @@ def read(request: Request) -> Iterator[Rows]:
     settings: Csv = request.settings
     try:
         name = codecs.lookup(settings.encoding).name
+        "".encode(name)
     except LookupError:
         message, at = f"`{settings.encoding}` is not an encoding", (*request.key, "encoding")
         raise mistake("wrong-value", message, at, 'try "utf-8", "utf-16" or "cp1252"') from None

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from mlbuild.data.reading import Array, Field, Part, Request, Rows, Spot
 from mlbuild.data.settings import IMAGE_SUFFIXES, SPLITS
@@ -85,7 +85,7 @@ def _pixels(path: Path, field: Field, fit: str) -> Array:
         with Image.open(path) as opened:
             image = _converted(ImageOps.exif_transpose(opened), mode)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as failure:
-        fault = "it is not one" if isinstance(failure, Image.UnidentifiedImageError) else failure
+        fault = "it is not one" if isinstance(failure, UnidentifiedImageError) else failure
         message, at = f"cannot read this as an image: {fault}", Place(str(path))
         raise mistake("unreadable-file", message, at, "replace or remove it") from None
     resize = ImageOps.fit if fit == "crop" else Image.Image.resize

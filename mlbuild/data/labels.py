@@ -1,6 +1,7 @@
 """Gathers an output's labels in whatever form they come, and settles the order of its classes."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -72,6 +73,13 @@ class Labels:
         if self._codes.rows == self._rows:
             order = given or self._order()
             positions = {name: index for index, name in enumerate(order)}
+            is_one_hot = self._dense.rows and not self._is_single
+            if is_one_hot or not any(
+                name.isdecimal() or name in self._names.codes for name in order
+            ):
+                positions = {
+                    str(index): index for index in range(self._count)
+                }  # `classes` names them
             lookup = np.array([self._index(name, positions) for name in self._names.codes])
             form: Literal["flags", "index"] = "flags" if self._is_single else "index"
             dtype = narrow_type(int(lookup.min()), self._count - 1)
@@ -80,10 +88,11 @@ class Labels:
             message = f"the labels of `{self._port}` are partly classes and partly shares"
             raise mistake("wrong-label", message, key[:2], "give every row one form of label")
         values, dtype = self._dense.array(), self._dense.narrow_type
-        if label.kind == "flags" and self._is_binary:
-            return Gathered("flags", ["0", "1"], values, dtype)
-        numbered = [str(index) for index in range(self._count * (label.kind == "classes"))]
-        return Gathered("values", given or numbered, values, dtype)
+        is_flags = label.kind == "flags" and self._is_binary
+        numbered = (
+            [str(i) for i in range(self._count)] if is_flags or label.kind == "classes" else []
+        )
+        return Gathered("flags" if is_flags else "values", given or numbered, values, dtype)
 
     def _add_single(self, array: Array, rows: Rows, field: str) -> None:
         """One of two classes, unless some label turns out to be a fraction."""
@@ -122,8 +131,10 @@ class Labels:
         if not strays:
             return numbered
         if len(names) == self._count:
-            is_numeric = all(name.removeprefix("-").isdecimal() for name in names)
-            return sorted(names, key=int) if is_numeric else sorted(names)
+            is_numeric = all(
+                re.fullmatch(r"-?[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?", name) for name in names
+            )
+            return sorted(names, key=float) if is_numeric else sorted(names)
         rarest = min(sorted(strays), key=lambda name: self._names.counts[name])
         found = f"the data has {plural(len(names), 'label')}: {listing(sorted(names), most=12)}"
         message = (
@@ -137,8 +148,6 @@ class Labels:
     def _index(self, name: str, positions: dict[str, int]) -> int:
         if name in self._label.ignore:
             return IGNORED
-        if self._dense.rows and not self._is_single:
-            return int(name)  # one-hot rows give positions, whatever the classes are called
         if name not in positions:
             message = f"holds the label `{name}`, which is not among `classes`"
             raise self._names.spots[name].mistake("wrong-label", message, suggest(name, positions))

@@ -47,9 +47,10 @@ def _read(request: Request, parts: list[Part], opener: Opener) -> Iterator[Rows]
 @contextmanager
 def reading(path: Path, *more: type[Exception]) -> Iterator[None]:
     """Turns what a library raises for a damaged file into a mistake."""
+    expected = (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error, *more)
     try:
         yield
-    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error, *more) as failure:
+    except expected as failure:
         help = "check that the file is whole, and that `format` is right"
         message = f"cannot read this file: {failure}"
         raise mistake("unreadable-file", message, Place(str(path)), help) from None

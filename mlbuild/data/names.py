@@ -34,16 +34,16 @@ class Names:
         if array.dtype.kind == "O":
             flat = np.array([name_of(value) for value in flat])
         values, firsts, inverse, counts = np.unique(flat, True, True, True)
-        codes = []
-        for value, first, count in zip(values.tolist(), firsts, counts.tolist(), strict=True):
+        found = zip(firsts.tolist(), values.tolist(), counts.tolist(), strict=True)
+        for first, value, count in sorted(found):  # codes follow the file, however it is read
             name = name_of(value)
             if name not in self.codes:
                 self.codes[name] = len(self.codes)
-                self.spots[name] = where(*divmod(int(first), flat.size // len(array)))
+                self.spots[name] = where(*divmod(first, flat.size // len(array)))
             if not name:
                 raise self.spots[name].mistake(
                     "missing-value", "is empty", "fill it in, or remove the row"
                 )
             self.counts[name] += count
-            codes.append(self.codes[name])
+        codes = [self.codes[name_of(value)] for value in values.tolist()]
         return np.array(codes, np.int32)[inverse].reshape(array.shape)

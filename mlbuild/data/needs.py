@@ -21,3 +21,5 @@ class Label(Struct, frozen=True):
 class Needs(Struct, frozen=True):
     inputs: dict[str, Port]
     labels: dict[str, Label]
+    time_axes: dict[str, int]
+    """For each input, if the dataset is cut into windows."""

@@ -1,6 +1,7 @@
 """Takes rows from a reader, and writes them in splits as `runtime/dataset.py` reads them."""
 
 import hashlib
+import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -32,7 +33,8 @@ class Preparation:
         self._key = key
         self._sources = reconstructed_inputs(needs, settings, key)
         self._steps = {
-            n: windows.step_port(p, settings.window, key) for n, p in needs.inputs.items()
+            n: windows.step_port(p, settings.window, needs.time_axes, key)
+            for n, p in needs.inputs.items()
         }
         self._inputs = {
             name: Spool(scratch / f"{name}.input", port.dtype if port.domain != "B" else np.uint8)
@@ -131,10 +133,10 @@ class Preparation:
         return {split: found[split] for split in SPLITS if split in found}
 
     def _check_groups_apart(self, groups: dict[str, Array]) -> None:
-        for split in groups.keys() - {"train"}:
-            if (shared := np.intersect1d(groups["train"], groups[split])).size:
+        for one, other in itertools.combinations(groups, 2):
+            if (shared := np.intersect1d(groups[one], groups[other])).size:
                 name = list(self._group_names.codes)[shared[0]]
-                message = f"holds the group `{name}`, which is in both train and {split}"
+                message = f"holds the group `{name}`, which is in both {one} and {other}"
                 raise self._group_names.spots[name].mistake(
                     "leaked-rows", message, "keep it on one side"
                 )
@@ -143,16 +145,17 @@ class Preparation:
         """Returns a fingerprint of each sample's inputs."""
         window, starts = self._settings.window, np.arange(len(rows))
         if window:
-            runs = self._groups.array()[rows] if self._settings.group else np.zeros(len(rows), int)
-            order = np.argsort(runs, kind="stable")  # the rows of several recordings may alternate
-            rows, starts = rows[order], windows.window_starts(rows[order], runs[order], window)
+            groups = self._groups.array() if self._settings.group else None
+            rows, starts = windows.window_starts(rows, groups, window)
             if not len(starts):
                 message = f"`{folder.name}` has no {window.length + window.horizon} rows in a row"
                 raise mistake("no-data", message, (*self._key, "window"), "use a shorter window")
 
         def inputs(name: str, some: Array) -> Array:
-            steps, port = self._inputs[name].array(), self._needs.inputs[name]
-            return windows.cut(steps, rows, some, port, window) if window else steps[rows[some]]
+            steps = self._inputs[name].array()
+            if window:
+                return windows.cut(steps, rows, some, window.length, self._needs.time_axes[name])
+            return np.asarray(steps[rows[some]])
 
         def label(port: str, some: Array) -> Array:
             if source := self._sources.get(port):

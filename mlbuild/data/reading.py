@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -71,11 +71,13 @@ class Request:
     """The file of the dataset's `function`."""
     is_for_prediction: bool = False
     """Only inputs are wanted, and the file may or may not have the rest of a dataset."""
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    """For tables, each field's columns: noted from the first file, then found by name in others."""
 
     @property
     def rows_at_once(self) -> int:
         """How many rows to give at a time, so that memory stays flat."""
-        return max(1, _VALUES_AT_ONCE // sum(field.size for field in self.fields))
+        return max(1, _VALUES_AT_ONCE // sum(each.size for each in self.fields))
 
 
 class Spot(NamedTuple):

@@ -12,7 +12,7 @@ from mlbuild.ir.ops import spell_shape
 from mlbuild.ir.ports import Port
 
 
-def step_port(port: Port, window: Window | None, key: Key) -> Port:
+def step_port(port: Port, window: Window | None, time_axes: dict[str, int], key: Key) -> Port:
     """What one row holds of a port."""
     if window is None:
         return port
@@ -22,22 +22,23 @@ def step_port(port: Port, window: Window | None, key: Key) -> Port:
         )
         help = f"declare it as {{features,{window.length}}} or {{{window.length},features}}"
         raise mistake("shape-mismatch", message, (*key, "window"), help)
-    axis = _time_axis(port, window)
+    axis = time_axes[port.name]
     return replace(port, shape=(*port.shape[:axis], *port.shape[axis + 1 :]))
 
 
-def window_starts(rows: Array, runs: Array, window: Window) -> Array:
-    """Positions in `rows`. A window and its label lie within one stretch of equal `runs`."""
-    edges = [0, *(np.flatnonzero(np.diff(runs)) + 1), len(rows)]
+def window_starts(rows: Array, groups: Array | None, window: Window) -> tuple[Array, Array]:
+    """The rows with each group's together, and where in them each window starts.
+
+    A window and its label lie within one group, whose rows may alternate with another's.
+    """
+    edges = [0, len(rows)]
+    if groups is not None:
+        rows = rows[np.argsort(groups[rows], kind="stable")]
+        edges[1:1] = (np.flatnonzero(np.diff(groups[rows])) + 1).tolist()
     span = window.length + window.horizon
-    stretches = itertools.pairwise(edges)
-    return np.concatenate([np.arange(a, b - span + 1, window.step) for a, b in stretches])
+    starts = [np.arange(a, b - span + 1, window.step) for a, b in itertools.pairwise(edges)]
+    return rows, np.concatenate(starts)
 
 
-def cut(steps: Array, rows: Array, starts: Array, port: Port, window: Window) -> Array:
-    taken = steps[rows[starts[:, None] + np.arange(window.length)]]
-    return np.moveaxis(taken, 1, 1 + _time_axis(port, window))
-
-
-def _time_axis(port: Port, window: Window) -> int:
-    return max(axis for axis, size in enumerate(port.shape) if size == window.length)
+def cut(steps: Array, rows: Array, starts: Array, length: int, time_axis: int) -> Array:
+    return np.moveaxis(steps[rows[starts[:, None] + np.arange(length)]], 1, 1 + time_axis)

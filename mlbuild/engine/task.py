@@ -60,7 +60,7 @@ class Task(Struct, frozen=True, kw_only=True):
     output: str = ""
     """The folder under `target/` that receives the task's files."""
     report: tuple[str, ...] = ()
-    """Where the result goes in `report.json`. Its `summary` is shown on the task's line."""
+    """Where the result goes in `report.json`, less `private` and the `summary` that is printed."""
     requirements: tuple[Requirement, ...] = ()
     phase: str = ""
     """Set by mlbuild, from the hook that returned the task."""

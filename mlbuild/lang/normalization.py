@@ -6,6 +6,7 @@ from mlbuild.ir import ops
 from mlbuild.ir.graph import Graph, Node, Parameter
 
 _MOVES = (ops.Reshape, ops.Transpose, ops.Slice, ops.Concat)
+_KEEPING_AXES = (ops.Transpose, ops.Slice, ops.Dropout, ops.Unary)
 
 
 def token_inputs(graph: Graph) -> list[str]:
@@ -17,7 +18,21 @@ def token_inputs(graph: Graph) -> list[str]:
     ]
 
 
-def with_normalization(graph: Graph) -> Graph:
+def feature_axis(graph: Graph, port: str, window: int | None) -> int:
+    """Of two axes, the one that is not time: as the dataset's window shows, or else the layers."""
+    shape = graph.inputs[port]
+    if len(shape) != 2:
+        return 0
+    if window and shape.count(window) == 1:
+        return 1 - shape.index(window)
+    readers, name, is_swapped = graph.readers(), port, False
+    while readers[name] and isinstance((node := readers[name][0]).op, _KEEPING_AXES):
+        name, is_swapped = node.name, is_swapped != (node.op == ops.Transpose((1, 0)))
+    is_windowed = any(isinstance(node.op, ops.Conv | ops.Pool) for node in readers[name])
+    return int(is_windowed == is_swapped and shape[1] > 1)
+
+
+def with_normalization(graph: Graph, window: int | None = None) -> Graph:
     """Adds a `Standardize` after each input but tokens. Training measures its two parameters."""
     names, parameters = set(graph.shapes()), {}
     added: dict[str, list[Node]] = {}
@@ -30,9 +45,7 @@ def with_normalization(graph: Graph) -> Graph:
         layer = f"normalize{len(added) + 1}"
         while layer in names or layer in graph.outputs:
             layer += "0"
-        # Two axes are {channels,length} to a convolution, and otherwise {time,features}.
-        is_windowed = any(isinstance(n.op, ops.Conv | ops.Pool) for n in graph.readers()[port])
-        axis = 1 if len(shape) == 2 and shape[1] > 1 and not is_windowed else 0
+        axis = feature_axis(graph, port, window)
         size = shape[axis : axis + 1] or (1,)
         parameters[f"{layer}.mean"] = Parameter(size, "zeros", trainable=False)
         parameters[f"{layer}.scale"] = Parameter(size, "ones", trainable=False)

@@ -12,13 +12,15 @@ from msgspec.structs import replace
 from mlbuild.data.needs import Label, Needs
 from mlbuild.diagnostics import Problems, plural, warning
 from mlbuild.engine.task import Context
+from mlbuild.ir.graph import Graph
 from mlbuild.ir.model import Model, Network
+from mlbuild.ir.ports import Port
 from mlbuild.lang import constants
 from mlbuild.lang.assembly import assemble
 from mlbuild.lang.components import Elaborator
 from mlbuild.lang.config import Config
 from mlbuild.lang.config_files import ConfigLayer, Locate, file_layers, read_config
-from mlbuild.lang.normalization import with_normalization
+from mlbuild.lang.normalization import feature_axis, with_normalization
 from mlbuild.lang.recipes import METRICS, Recipe, headline, make_recipe
 from mlbuild.lang.sources import Definition, Sources
 from mlbuild.lang.variants import Leaf, flatten
@@ -53,7 +55,9 @@ class _Elaboration:
         for name in self._tables:
             with self.problems.collecting():
                 self._sources.check_exists(name, ("components", name))
-        definition = self._sources.component(params["root"], ("project", "root"))
+        definition = self._sources.component(
+            params["root"], ("project", "root") if params["is_whole_project"] else None
+        )
         elaborator = Elaborator(self._sources, params["layers"], self._is_configured, self.problems)
         root = elaborator.root(definition)
         if not root.is_sound:
@@ -84,8 +88,10 @@ class _Elaboration:
     def _network(self, name: str, network: Network, own: Definition, root: Definition) -> Network:
         config, locate = self._config(own, root)
         needs_training = bool(network.graph.parameters)
+        window = self._tables.get(own.name, {}).get("window")
+        time_axes = {p.name: _time_axis(network.graph, p, window) for p in network.inputs if window}
         if config.normalize and needs_training:
-            network = replace(network, graph=with_normalization(network.graph))
+            network = replace(network, graph=with_normalization(network.graph, window))
         recipe = make_recipe(network.graph, config, locate, self.problems)
         self._write(f"networks/{name}.json", recipe)
         kinds = sorted({objective.labels for objective in recipe.objectives.values()})
@@ -100,7 +106,7 @@ class _Elaboration:
             needs_training=needs_training,
             graph=hashlib.sha256(msgspec.json.encode(network.graph)).hexdigest()[:8],
             config=recipe.config | {"loss": losses[0], "freeze": _frozen(recipe)},
-            needs=msgspec.to_builtins(_needs(network, recipe)),
+            needs=msgspec.to_builtins(_needs(network, recipe, time_axes)),
             metrics=metrics,
             headline=headline(config),
             context=config.context,
@@ -159,7 +165,13 @@ def _component_names(leaves: list[Leaf]) -> dict[str, str]:
     return names
 
 
-def _needs(network: Network, recipe: Recipe) -> Needs:
+def _time_axis(graph: Graph, port: Port, window: int) -> int:
+    if len(port.shape) == 2:
+        return 1 - feature_axis(graph, port.name, window)
+    return max((axis for axis, size in enumerate(port.shape) if size == window), default=0)
+
+
+def _needs(network: Network, recipe: Recipe, time_axes: dict[str, int]) -> Needs:
     labels = {}
     for port in network.outputs:
         objective = recipe.objectives[port.name]
@@ -168,7 +180,7 @@ def _needs(network: Network, recipe: Recipe) -> Needs:
         labels[port.name] = Label(
             objective.labels, objective.shape, objective.axis, ignore, *bounds
         )
-    return Needs({port.name: port for port in network.inputs}, labels)
+    return Needs({port.name: port for port in network.inputs}, labels, time_axes)
 
 
 def _frozen(recipe: Recipe) -> list[str]:

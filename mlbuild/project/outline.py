@@ -45,7 +45,8 @@ class Outline(Struct, frozen=True):
 
 def elaboration_task(manifest: Manifest, plugins: Plugins, root: str | None = None) -> Task:
     """For the project's root, or for another component."""
-    problems, inputs, configs = Problems(), {}, {}
+    problems, inputs = Problems(), {}
+    configs: dict[str, dict[str, Any]] = {}
     for index, folder in enumerate(manifest.project.source_folders):
         problems.add(*manifest.missing(folder, ("project", "sources")))
         inputs[f"sources {index + 1}"] = Source(manifest.relative(folder), SOURCE_SUFFIXES)
@@ -57,6 +58,8 @@ def elaboration_task(manifest: Manifest, plugins: Plugins, root: str | None = No
                 config = manifest.relative(config)
                 inputs |= {path: Source(path) for path in _config_files(manifest, name, config)}
         configs[name] = {"config": config, "overrides": manifest.overrides.get(name, [])}
+        if component.dataset and (window := manifest.datasets[component.dataset].settings.window):
+            configs[name]["window"] = window.length
     problems.raise_errors()
     layers = {name: spell(layer.function) for name, layer in plugins.all(Layer).items()}
     return Task(

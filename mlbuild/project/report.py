@@ -28,7 +28,11 @@ def make_report(session: Session) -> dict[str, Any]:
     }
     for run in session.runs:
         if run.task.report and run.result:
-            result = {name: value for name, value in run.result.items() if name != "summary"}
+            result = {
+                name: value
+                for name, value in run.result.items()
+                if name not in ("summary", "private")
+            }
             if "path" in result:
                 result["path"] = _shown(
                     session, session.target.path / run.task.output / result["path"]

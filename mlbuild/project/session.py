@@ -87,22 +87,31 @@ class Session:
 
     def elaborate(self, root: str | None = None) -> None:
         """Reads the sources. Their mistakes are noted, and do not yet stop the build."""
-        if ELABORATION not in self.engine.runs:
-            self.engine.run([elaboration_task(self.manifest, self.plugins, root)])
+        self.engine.run([elaboration_task(self.manifest, self.plugins, root)])
         self.outline = msgspec.convert(self.engine.runs[ELABORATION].result, Outline)
 
     def build(self, goal: str) -> Build:
         """Runs the phases up to `goal`. `target/` changes only if all of them succeed."""
-        phases = PHASES[: PHASES.index(goal) + 1]
+        self.validate(goal)
+        return self.finish()
+
+    def validate(self, goal: str) -> None:
+        """The first half of `build`."""
         self.elaborate()
-        build = self._build = Build(self.manifest, self.target.path, phases, self.outline.networks)
-        self.engine.run(self._plan("validate", build), keep_going=True)
+        phases = PHASES[: PHASES.index(goal) + 1]
+        self._build = Build(self.manifest, self.target.path, phases, self.outline.networks)
+        self.engine.run(self._plan("validate", self._build), keep_going=True)
         self.stop_at_errors()
-        tasks = [task for phase in phases[1:] for task in self._plan(phase, build)]
+
+    def finish(self) -> Build:
+        """The second half of `build`."""
+        build = self._build
+        assert build is not None
+        tasks = [task for phase in build.phases[1:] for task in self._plan(phase, build)]
         self.stop_at_errors()
         self.engine.run(tasks)
         self.stop_at_errors()
-        self.engine.publish(phases)
+        self.engine.publish(build.phases)
         return build
 
     def clean(self) -> None:

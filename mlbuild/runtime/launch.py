@@ -22,6 +22,7 @@ def main(folder: Path) -> int:
         print(f"error: {', '.join(missing)} not installed\nhelp: {advice}", file=sys.stderr)
         return 2
     machine.set_environment(backend["environment"][found["reproducibility"]], backend["threads"])
+    machine.keep_freed_memory()
 
     # NumPy and the framework read the environment when they are first imported.
     from .framework import TrainingError

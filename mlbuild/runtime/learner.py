@@ -9,7 +9,7 @@ from .losses import output_loss, total_loss
 from .metrics import Meter, rounded
 from .optimizers import Optimizer
 from .randomness import dropout_mask, generator
-from .targets import Targets, class_weights
+from .targets import Targets
 
 
 class Learner:
@@ -21,11 +21,11 @@ class Learner:
         self._objectives = recipe["objectives"]
         self.trainable = [name for name, p in recipe["parameters"].items() if p["trainable"]]
         self.optimizer = Optimizer(framework, self._config)
-        self._targets = {}
-        for port, objective in self._objectives.items():
-            label, labels = data.labels[port], data.splits["train"].labels[port]
-            weights = class_weights(self._config["class_weights"], label, labels)
-            self._targets[port] = Targets(objective, label, weights)
+        weights, train = self._config["class_weights"], data.splits["train"].labels
+        self._targets = {
+            port: Targets(objective, data.labels[port], weights, train[port])
+            for port, objective in self._objectives.items()
+        }
         self._weights: Tensors = {}
         self._slots: Tensors = {}
         self._compiled_step = framework.compile(self._step)

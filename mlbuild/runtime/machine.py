@@ -50,6 +50,16 @@ def set_environment(settings: Mapping[str, str], threads: int) -> None:
     os.environ.update(settings)
 
 
+def keep_freed_memory() -> None:
+    """Otherwise glibc returns each step's tensors to the system, which must clear them again."""
+    if platform.libc_ver()[0] == "glibc":
+        import ctypes
+
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 28)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 25)
+
+
 def version(library: str) -> str | None:
     for name in library.split("|"):
         try:

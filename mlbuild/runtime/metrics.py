@@ -71,7 +71,7 @@ class _OutputMeter:
         self._counts: dict[str, int] = defaultdict(int)
         self._tally = np.zeros((3, 1))  # for each class: found rightly, chosen, present
         size = len(self._classes) if len(self._classes) <= _MAX_CONFUSION_CLASSES else 0
-        self.confusion = np.zeros((size, size), int)
+        self.confusion = np.zeros((2, 2) if self._form == "flags" else (size, size), int)
         self._has_probabilities = (
             bool(objective["logits"]) or objective["loss"]["name"] == "cross_entropy"
         )

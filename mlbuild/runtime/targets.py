@@ -1,6 +1,6 @@
 """Turns stored labels into what a loss compares with, and says how much each value counts."""
 
-from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -12,20 +12,24 @@ IGNORED = -1
 
 
 class Targets:
-    def __init__(self, objective: Json, label: Json, class_weights: Array | None) -> None:
+    def __init__(self, objective: Json, label: Json, weights: Any, train: Array) -> None:
+        """`weights` is the configuration's `class_weights`."""
         self._shape, self._axis = objective["shape"], objective["axis"] + 1
         self._form = label["form"]
-        self._class_weights = class_weights
+        self._class_weights = None if self._form == "values" else _weights(weights, label, train)
+        # Several flags have a name each, whereas one flag has names for its no and its yes.
+        self._is_by_flag = self._form == "flags" and train[0].size > 1 and weights != "balanced"
 
     def of(self, labels: Array) -> tuple[Array, Array, float]:
         """The target, each value's share in the mean, and the batch's weight in a longer mean."""
+        classes = np.arange(self._shape[self._axis - 1])
+        classes = classes.reshape(-1, *[1] * (len(self._shape) - self._axis))
         if self._form == "index":
             indices = np.expand_dims(labels, self._axis)
-            classes = np.arange(self._shape[self._axis - 1])
-            target = indices == classes.reshape(-1, *[1] * (len(self._shape) - self._axis))
+            target, weights = indices == classes, indices != IGNORED
         else:
-            indices = target = labels.reshape(-1, *self._shape)
-        weights = indices != IGNORED if self._form == "index" else np.ones((), bool)
+            target, weights = labels.reshape(-1, *self._shape), np.ones((), bool)
+            indices = classes if self._is_by_flag else target
         if self._class_weights is not None:
             weights = weights * self._class_weights[indices.astype(int)]
         weights = np.broadcast_to(weights, target.shape).astype(np.float32)
@@ -33,23 +37,13 @@ class Targets:
         return target.astype(np.float32), weights / np.float32(mass or 1), mass
 
 
-def class_weights(
-    setting: str | list[float] | Json | None, label: Json, labels: Array
-) -> Array | None:
-    """`balanced` weighs each class by the inverse of its frequency among `labels`."""
-    if setting is None or label["form"] == "values":
-        return None
-    classes = label["classes"]
+def _weights(setting: Any, label: Json, train: Array) -> Array | None:
+    """`balanced` weighs each class by the inverse of its frequency in training."""
     if isinstance(setting, dict):
-        return np.array([setting.get(name, 1.0) for name in classes])
-    if isinstance(setting, list):
-        return np.array(setting)
-    counts = _counts(pieces(labels), len(classes))
-    return np.asarray(counts.sum() / (len(classes) * np.maximum(counts, 1)))
-
-
-def _counts(parts: Iterable[Array], classes: int) -> Array:
-    counts = np.zeros(classes, int)
-    for part in parts:
-        counts += np.bincount(part[part != IGNORED].astype(int), minlength=classes)
-    return counts
+        return np.array([setting.get(name, 1.0) for name in label["classes"]])
+    if setting != "balanced":
+        return None if setting is None else np.array(setting)
+    counts = np.zeros(2 if label["form"] == "flags" else len(label["classes"]), int)
+    for piece in pieces(train):
+        counts += np.bincount(piece[piece != IGNORED].astype(int), minlength=len(counts))
+    return np.asarray(counts.sum() / (len(counts) * np.maximum(counts, 1)))

@@ -49,7 +49,7 @@ class _Run:
             experiment, run_name=task.name.removeprefix("train:")
         ).info.run_id
         pairs = _flat(task.params | task.tools)
-        client.log_batch(self._id, params=[Param(*pair) for pair in pairs])  # type: ignore[no-untyped-call]
+        client.log_batch(self._id, params=[Param(*pair) for pair in pairs])
 
     def log(self, event: Event) -> None:
         from mlflow.entities import Metric

@@ -1,5 +1,6 @@
 """Writes a graph as the `torch.nn.Module` that its users would have written."""
 
+import itertools
 import keyword
 from pathlib import Path
 from typing import assert_never
@@ -7,6 +8,7 @@ from typing import assert_never
 from mlbuild.api.graphs import Graph, Namer, Node, ops, owner, python_variables, render
 
 _HERE = Path(__file__).parent
+_LARGE_LINEAR = 1 << 15  # weights, from which oneDNN repays its overhead
 _IMPORTS = {
     "torch": "import torch",
     "F": "import torch.nn.functional as F",
@@ -43,6 +45,7 @@ _REDUCE: dict[ops.ReduceFunction, str] = {
 
 
 def render_model(name: str, graph: Graph) -> dict[str, str]:
+    graph = _pooled_before_relu(graph)
     writer = _Writer(graph)
     steps = [(writer.variables[node.name], writer.expression(node)) for node in graph.nodes]
     code = " ".join(["nn.", *writer.modules.values(), *(expression for _, expression in steps)])
@@ -60,6 +63,18 @@ def render_model(name: str, graph: Graph) -> dict[str, str]:
     return files | {"model.py": model}
 
 
+def _pooled_before_relu(graph: Graph) -> Graph:
+    """The same values and gradients, with fewer of them to rectify."""
+    nodes, readers = list(graph.nodes), graph.readers()
+    for index, (relu, pool) in enumerate(itertools.pairwise(graph.nodes)):
+        is_max = isinstance(pool.op, ops.Pool) and pool.op.kind == "max"
+        is_private = readers[relu.name] == [pool] and relu.name not in graph.outputs.values()
+        if relu.op == ops.Unary("relu") and is_max and is_private:
+            nodes[index] = Node(relu.name, pool.op, relu.inputs, pool.shape, pool.layer)
+            nodes[index + 1] = Node(pool.name, relu.op, pool.inputs, pool.shape, relu.layer)
+    return Graph(graph.inputs, graph.parameters, tuple(nodes), graph.outputs)
+
+
 class _Writer:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
@@ -74,7 +89,8 @@ class _Writer:
         bias = "" if len(node.inputs) > 2 else ", bias=False"
         match op:
             case ops.Linear():
-                return self._through(node, f"nn.Linear({weight[1]}, {weight[0]}{bias})", x)
+                module = "layers" if weight[0] * weight[1] >= _LARGE_LINEAR else "nn"
+                return self._through(node, f"{module}.Linear({weight[1]}, {weight[0]}{bias})", x)
             case ops.Conv():
                 return self._conv(node, op, x, bias)
             case ops.ConvTranspose():

@@ -1,11 +1,15 @@
 """The few layers for which torch.nn has no exact match."""
 
 import math
+import platform
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F  # noqa: N812
 from torch import Tensor, nn
+
+_HAS_ONEDNN = platform.machine() == "x86_64" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 
 class Standardize(nn.Module):
@@ -41,6 +45,37 @@ class BatchNorm(nn.BatchNorm1d):
 
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input.reshape(*input.shape[:2], -1)).reshape(input.shape)
+
+
+class Linear(nn.Linear):
+    """Through oneDNN on x86, where MKL is held to SSE2 so as to give the same bits everywhere."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.is_cpu and input.dim() == 2 and _HAS_ONEDNN:
+            result: Tensor = _OneDnnLinear.apply(input, self.weight, self.bias)  # type: ignore[no-untyped-call]
+            return result
+        return super().forward(input)
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(x, weight)
+        return _product(x, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), (slope,), wanted = context.saved_tensors, slopes, context.needs_input_grad
+        return (
+            _product(slope, weight.t()) if wanted[0] else None,
+            _product(slope.t(), x.t()) if wanted[1] else None,
+            slope.sum(0) if wanted[2] else None,
+        )
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return result
 
 
 class Parameters(nn.Module):

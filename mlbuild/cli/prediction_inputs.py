@@ -1,0 +1,60 @@
+"""Reads the file that `predict` is given as the training data was read, where that is known."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from mlbuild.data.inputs import read_inputs
+from mlbuild.data.reading import Array, Part, Request
+from mlbuild.data.settings import Function
+from mlbuild.diagnostics import listing, mistake
+from mlbuild.engine.files import walk
+from mlbuild.ir.model import Model
+from mlbuild.project.manifest import format_of
+from mlbuild.project.session import Session
+from mlbuild.references import resolve, spell
+
+
+def read_prediction_inputs(session: Session, model: Model, source: Path) -> dict[str, Array]:
+    if not model.inputs or not model.outputs:
+        raise mistake("usage", f"{model.name} needs an input and an output to predict with")
+    manifest, path = session.manifest, Path(os.path.abspath(source))  # noqa: PTH100
+    name, columns, time_axes = _as_trained(session, model)
+    dataset, code = manifest.datasets.get(name), None
+    if dataset and isinstance(dataset.settings, Function) and path.suffix != ".npz":
+        kind, code = dataset.kind, manifest.folder / manifest.relative(dataset.settings.file)
+    else:
+        kind = format_of(str(path), None, manifest.folder, session.plugins)
+    settings = kind.settings() if dataset is None or dataset.kind is not kind else dataset.settings
+    if dataset and kind.name != "npz":  # whose rows may be whole windows already
+        settings = replace(settings, window=dataset.settings.window, group=dataset.settings.group)
+    part = Part("all", {"": path}, sorted(walk(path)) if path.is_dir() else [])
+    key, warn = ("datasets", name), session.problems.add
+    request = Request([part], [], settings, key, warn, code, columns=columns)
+    return read_inputs(resolve(spell(kind.read)), request, model.inputs, time_axes)
+
+
+def _as_trained(session: Session, model: Model) -> tuple[str, dict[str, list[str]], dict[str, int]]:
+    """The dataset, columns and time axes of the networks that the root's inputs go straight to."""
+    feeds: dict[str, tuple[str, Any, Any]] = {}
+    others: dict[str, list[str]] = {}
+    for instance in model.instances:
+        if not (run := session.engine.runs.get(f"prepare:{instance.component}")):
+            continue
+        columns, params = run.result["private"]["columns"], run.task.params
+        others |= {name: each for name, each in columns.items() if name == params["group"]}
+        for port, wire in instance.inputs.items():
+            feed = params["dataset"], columns.get(port), params["needs"]["time_axes"].get(port)
+            if not wire.instance and feeds.setdefault(wire.port, feed)[1:] != feed[1:]:
+                both = listing([feeds[wire.port][0], feed[0]])
+                message = f"`{wire.port}` feeds networks that read different columns, of {both}"
+                raise mistake("usage", message, help="predict with one of them, by -r")
+    if len(feeds) < len(model.inputs):
+        return "", {}, {}
+    columns = {port: names for port, (_, names, _) in feeds.items() if names}
+    # Inputs that would all read the same columns, as copies of one network do, take them in turn.
+    is_named = len({tuple(names) for names in columns.values()}) == len(feeds)
+    time_axes = {port: axis for port, (_, _, axis) in feeds.items()}
+    return feeds[model.inputs[0].name][0], others | columns if is_named else {}, time_axes
