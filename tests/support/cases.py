@@ -70,7 +70,7 @@ def _pooling(r):
 
 def _dense(r):
     arguments = (
-        f"units={r.choice([1, 7, 16, 65, 130])}, flatten={r.choice(['true', 'true', 'false'])}"
+        f"units={r.choice([1, 7, 16, 65, 130, 900])}, flatten={r.choice(['true', 'true', 'false'])}"
     )
     return _any_shape(r), f"{_moved(r)} -> FullyConnected({arguments}) -> {_after(r)}"
 

@@ -1,0 +1,144 @@
+"""Text tables as people and spreadsheets save them."""
+
+import numpy as np
+import pytest
+
+from support.data import declare, prepared, recipe
+
+ROWS = [f"{n / 4 - 3},{1000 + 7.5 * n},{('ash', 'elm', 'oak')[n % 3]}" for n in range(30)]
+CLEAN = "\n".join(["tree width,height,kind", *ROWS, ""])
+DATASET = 'path = "d.csv"\nlabel = "kind"\ncolumns = ["tree width", "height"]'
+
+
+def each_line(text, change):
+    return "\n".join(map(change, text.splitlines()))
+
+
+def german(text):
+    return text.replace(",", ";").replace(".", ",")
+
+
+VARIANTS = {
+    "byte-order mark": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": german(CLEAN),
+    "thousands": german(CLEAN).replace(";1", ";1."),
+    "quoted thousands": each_line(
+        CLEAN, lambda line: ",".join(f'"{c}"' for c in line.split(","))
+    ).replace('","1', '","1,'),
+    "excel's hint": "sep=;\n" + german(CLEAN),
+    "header spelling": CLEAN.replace("tree width,height,kind", " Tree\u00a0 Width ,HEIGHT, Kind"),
+    "spaces": CLEAN.replace(",", " , "),
+    "blank rows": "\n" + CLEAN.replace("oak\n", "oak\n\n,,\n  \n"),
+    "title": "Trees, by kind\nkind\n\n" + CLEAN,
+    "padded title": "Trees of 2020,,\n,,\n" + CLEAN,
+    "empty edges": each_line(CLEAN, lambda line: f",{line},,"),
+    "minus sign": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "column order": each_line(CLEAN, lambda line: ",".join(reversed(line.split(",")))),
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_table_as_it_was_saved_gives_the_recipe_of_the_clean_one(project, variant):
+    expected = recipe(declare(project, DATASET).write("d.csv", CLEAN))
+    assert recipe(project.write("d.csv", VARIANTS[variant].encode())) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "code", "line", "key", "first"),
+    [
+        (b"a;b;kind\n1,234;5;x\n", "ambiguous-number", 2, 'decimal = ","', 1.234),
+        (b"a;b;kind\n1,234;5;x\n", "ambiguous-number", 2, 'decimal = "."', 1234),
+        (b"a;b;kind\n1.234;5;x\n", "ambiguous-number", 2, 'decimal = ","', 1234),
+        (b"a;b;kind\n1.234;5;x\n2,5;5;x\n", "ambiguous-number", 2, 'decimal = ","', 1234),
+        (b"a;b;kind\n7;5;\xe4\n", "encoding", None, 'encoding = "cp1252"', 7),
+        (b"7;5;x\n8;5;x\n", "no-header", 1, "header = false", 7),
+    ],
+)
+def test_an_ambiguous_table_names_the_key_that_settles_it(project, content, code, line, key, first):
+    project.write("d.csv", content + b"1;2;y\n3;4;z\n")
+    dataset = 'train = "d.csv"\ntest = "d.csv"\nlabel = 3'
+    error = declare(project, dataset).run("validate").error
+    assert (error["code"], error["line"], key in error["help"]) == (code, line, True)
+    assert prepared(declare(project, f"{dataset}\n{key}"))["train/x"][0, 0] == np.float32(first)
+
+
+@pytest.mark.parametrize(
+    ("row", "code"),
+    [
+        ("1;2.5;ash", "ambiguous-number"),
+        ("1;inf;ash", "not-a-number"),
+        ("1;1_0;ash", "not-a-number"),
+        ("1;1e39;ash", "out-of-range"),
+        ("1;2;ash;4", "ragged-row"),
+    ],
+)
+def test_a_wrong_cell_is_placed_past_blank_and_multi_line_rows(project, row, code):
+    text = f'Title\n{german(CLEAN)}\n1;2;"elm\n"\n{row}\n'
+    error = declare(project, DATASET).write("d.csv", text).run("validate").error
+    assert (error["code"], error["line"]) == (code, 36)
+
+
+def test_a_test_file_may_have_its_columns_in_another_order(project):
+    project.write("a.csv", CLEAN).write("b.csv", VARIANTS["column order"])
+    found = prepared(declare(project, 'train = "a.csv"\ntest = "b.csv"\nlabel = "kind"'))
+    np.testing.assert_array_equal(found["test/x"], found["train/x"])
+    assert (
+        "30 of the 30 test rows also occur in train"
+        in project.build("validate").warnings[0]["message"]
+    )
+
+
+def test_an_unnamed_index_column_is_not_taken_for_data(project):
+    project.write(
+        "d.csv", "\n".join(f"{n or ''},{line}" for n, line in enumerate(CLEAN.splitlines()))
+    )
+    assert (
+        "ignore = [1]"
+        in declare(project, 'path = "d.csv"\nlabel = "kind"').run("validate").error["help"]
+    )
+    assert recipe(project.edit("mlbuild.toml", '"kind"', '"kind"\nignore = [1]')) == recipe(
+        declare(project, DATASET)
+    )
+
+
+def test_a_pattern_never_feeds_the_label_in_and_a_name_does_so_with_a_warning(project):
+    project.write("d.csv", "a,b,c\n" + "".join(f"{n},{-n},{n % 3}\n" for n in range(20)))
+    assert (
+        prepared(declare(project, 'path = "d.csv"\nlabel = "c"\ncolumns = "*"'))["train/x"].shape[1]
+        == 2
+    )
+    run = declare(project, 'path = "d.csv"\nlabel = "c"\ncolumns = ["a", "c"]').build("validate")
+    assert [warning["code"] for warning in run.warnings] == ["leaked-label"]
+
+
+def predicted(project, text, *arguments):
+    project.write("new.csv", text).build("predict", "new.csv", "--output", "out.npz", *arguments)
+    return np.load(project / "out.npz")["scores"].tolist()
+
+
+def test_predict_finds_the_columns_of_training_by_name(small):
+    expected = predicted(small, "x,y\n1.5,-1\n")
+    assert predicted(small, "id;side;Y;X\n7;left;-1;1,5\n") == expected
+    small.write("new.csv", "id,y\n1.5,-1\n")
+    assert small.run("predict", "new.csv", "--output", "out.npz").error["code"] == "unknown-column"
+
+    small.write(
+        "models/Copy.emadl", (small / "models/Net.emadl").read_text().replace("Net", "Copy")
+    )
+    small.append("mlbuild.toml", '[components.Copy]\ndataset = "points"').write(
+        "models/Both.emadl",
+        """component Both { ports in Q^{2} p, out Q^{2} scores; instance Net a; instance Copy b;
+            connect p -> a.point, b.point; connect a.scores -> scores; }""",
+    )
+    assert predicted(small, "y,x\n-1,1.5\n", "-r", "Both") == expected
+
+
+def test_predict_takes_a_table_with_no_header_with_or_without_its_label(small):
+    rows = [line.split(",") for line in (small / "points.csv").read_text().splitlines()[1:]]
+    small.write("points.csv", "".join(f"{side},{x},{y}\n" for x, y, side in rows))
+    small.edit("mlbuild.toml", '"side"', "1\nheader = false")
+    assert predicted(small, "1.5,-1\n") == predicted(small, "left,1.5,-1\n")
