@@ -117,3 +117,10 @@ def byte_size(count: int) -> str:
     if count < 2**10:
         return f"{count} B"
     return f"{count / 2**10:.1f} KiB" if count < 2**20 else f"{count / 2**20:.1f} MiB"
+
+
+def check_format(found: int, known: int, file: object) -> None:
+    """Refuses what a later mlbuild has stored."""
+    if found > known:
+        message = f"{file} has the format {found}, and this mlbuild reads up to {known}"
+        raise mistake("newer-format", message, help="upgrade mlbuild")

@@ -3,6 +3,7 @@
 import bisect
 import json
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 import tomli
 
-from mlbuild.diagnostics import Key, Place, mistake
+from mlbuild.diagnostics import Key, Place, ProjectError, mistake
 
 MAX_TEXT_BYTES = 1 << 20
 
@@ -38,10 +39,18 @@ def read_text(path: Path) -> str:
 
 def read_document(path: Path) -> Document:
     if path.suffix.lower() == ".toml":
-        return _read_toml(read_text(path), str(path))
+        return read_toml(path)
     from mlbuild.yaml_documents import read_yaml
 
     return read_yaml(read_text(path), str(path))
+
+
+def syntax_mistake(message: str, text: str, at: Place, help: str) -> ProjectError:
+    """Names a character that looks right and is not, as text pasted from a document has them."""
+    line = "".join(text.split("\n")[(at.line or 1) - 1 :][:1])
+    if found := re.search("[\u00a0\u200b\u2018\u2019\u201c\u201d]", line):
+        help = f"this line holds a {unicodedata.name(found[0]).lower()}; type it again"
+    return mistake("syntax", message, at, help)
 
 
 def contains(data: Any, key: Key) -> bool:
@@ -67,13 +76,14 @@ def spell_key(key: Key) -> str:
     return ".".join(part if re.fullmatch(r"[\w-]+", part) else json.dumps(part) for part in key)
 
 
-def _read_toml(text: str, file: str) -> Document:
+def read_toml(path: Path) -> Document:
+    text, file = read_text(path), str(path)
     try:
         data = tomli.loads(text)
     except tomli.TOMLDecodeError as failure:
         help = 'in TOML, a key is set once, and text goes in straight quotes: path = "data/a.csv"'
         at = Place(file, failure.lineno, failure.colno)
-        raise mistake("syntax", f"this is not valid TOML: {failure.msg}", at, help) from None
+        raise syntax_mistake(f"this is not valid TOML: {failure.msg}", text, at, help) from None
     except (RecursionError, ValueError):
         message = "a value in this file is too long or nested too deeply"
         raise mistake("too-large", message, Place(file)) from None

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from mlbuild.diagnostics import Key, Place, mistake
-from mlbuild.documents import Document
+from mlbuild.documents import Document, syntax_mistake
 
 _MAX_VALUES = 100_000  # aliases can make a small file stand for a huge one
 _MERGE = "tag:yaml.org,2002:merge"
@@ -16,13 +16,13 @@ def read_yaml(text: str, file: str) -> Document:
     reader = _Reader(file)
     try:
         root = yaml.compose(text, yaml.SafeLoader)
-        data = {} if root is None else reader.value(root, ())
+        data = None if root is None else reader.value(root, ())
     except yaml.YAMLError as failure:
         mark = getattr(failure, "problem_mark", None)
         at = Place(file, mark.line + 1, mark.column + 1) if mark else Place(file)
         problem = getattr(failure, "problem", None) or "it holds a control character"
         help = "indent with spaces, and put a space after each colon"
-        raise mistake("syntax", f"this is not valid YAML: {problem}", at, help) from None
+        raise syntax_mistake(f"this is not valid YAML: {problem}", text, at, help) from None
     except (RecursionError, ValueError):
         message = "a value in this file is too long or nested too deeply"
         raise mistake("too-large", message, Place(file)) from None

@@ -6,6 +6,9 @@ from support.projects import Project
 @pytest.fixture(autouse=True)
 def _own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("MLBUILD_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("MLBUILD_REPOSITORY", str(tmp_path / "repository"))
+    for name in ("MLBUILD_REMOTE_CACHE", "GITHUB_ACTIONS"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture

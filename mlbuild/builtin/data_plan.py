@@ -68,7 +68,7 @@ def plan(build: Build) -> Iterator[Diagnostic | Task]:
     declared = {component.dataset for component in manifest.components.values()}
     needed = {build.settings_of(network).dataset for network in build.trained}
     for name in manifest.datasets:
-        if name not in declared:
+        if name not in declared and not manifest.datasets[name].settings.publish:
             help = f'give a component `dataset = "{name}"`, or remove it'
             yield warning("unused-key", f"no component uses `{name}`", ("datasets", name), help)
         elif mistakes := list(_check_files(manifest, name)):
@@ -150,7 +150,11 @@ def _prepare_task(
             "digests": {
                 key: sha for key, sha in digests.items() if isinstance(inputs[key], Source)
             },
-            **{k: v for k, v in table.items() if k not in ("path", "sha256", *settings.SPLITS)},
+            **{
+                k: v
+                for k, v in table.items()
+                if k not in ("path", "sha256", "publish", *settings.SPLITS)
+            },
         },
         inputs=inputs,
         tools=library_versions(("numpy", *dataset.kind.libraries)),

@@ -6,21 +6,26 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 
 from mlbuild.api import Build
 from mlbuild.diagnostics import mistake
-from mlbuild.runtime import machine
+from mlbuild.runtime import installed, machine
 
 RUNTIME_LIBRARIES = ("numpy", "safetensors")
 
 
+_PROBE = """
+import json, sys
+sys.path.append(sys.argv[1])
+from runtime import machine
+sys.path.pop()
+print(json.dumps(machine.describe(sys.argv[2], sys.argv[3:])))
+"""
+
+
 def library_versions(libraries: Iterable[str]) -> dict[str, str]:
-    return {name: _version(name) for name in libraries}
-
-
-@functools.cache
-def _version(library: str) -> str:
-    return machine.version(library) or "missing"
+    return {name: installed.version(name) or "missing" for name in libraries}
 
 
 def interpreter(build: Build) -> str:
@@ -46,8 +51,11 @@ def training_environment(build: Build) -> dict[str, str]:
     if python == sys.executable:
         found = machine.describe(level, libraries)
     else:
+        package = str(Path(machine.__file__).parents[1])
         try:
-            found = json.loads(_output_of(python, "-B", machine.__file__, level, *libraries))
+            found = json.loads(
+                _output_of(python, "-B", "-P", "-c", _PROBE, package, level, *libraries)
+            )
         except ValueError:
             help = "give the path of Python 3.11 or later"
             raise mistake(

@@ -2,13 +2,13 @@
 
 import shutil
 from typing import Any
-from urllib.parse import urlsplit
 
 import fsspec
 
 from mlbuild.api import BuildError, Context, error
 from mlbuild.diagnostics import byte_size
 from mlbuild.engine.files import file_digest
+from mlbuild.engine.remote import safe_reason, without_secrets
 
 
 def fetch(context: Context) -> dict[str, Any]:
@@ -17,19 +17,16 @@ def fetch(context: Context) -> dict[str, Any]:
         context.hints["key"],
         context.output / context.params["name"],
     )
-    parts = urlsplit(url)
-    shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"  # less any secret
     # Over HTTP this reads in one request, since not every server offers ranges.
-    options = {"block_size": 0} if parts.scheme in ("http", "https") else {}
+    options = {"block_size": 0} if url.startswith(("http:", "https:")) else {}
+    shown = without_secrets(url)
     try:
         with fsspec.open(url, "rb", **options) as source, path.open("wb") as copy:
             shutil.copyfileobj(source, copy, 1 << 20)
     except Exception as failure:  # each file system has its own
-        is_setup = isinstance(failure, ImportError) or "Protocol not known" in str(failure)
-        reason = failure if is_setup else type(failure.__cause__ or failure).__name__
         help = "check the address and your access to it, or download the file and give its path"
         raise BuildError(
-            error("fetch-failed", f"cannot fetch {shown}: {reason}", at, help)
+            error("fetch-failed", f"cannot fetch {shown}: {safe_reason(failure)}", at, help)
         ) from None
     if (found := file_digest(path)) != context.params["sha256"]:
         help = "if the file was meant to change, update `sha256`"

@@ -13,7 +13,7 @@ from mlbuild import runtime
 from mlbuild.api import Context
 from mlbuild.builtin.initial_weights import copy_initial_weights
 from mlbuild.diagnostics import Key, Problems, error, suggest
-from mlbuild.engine.files import digest_of, file_digest
+from mlbuild.engine.files import digest_of, file_digest, list_folder
 from mlbuild.lang.recipes import Recipe
 from mlbuild.references import resolve
 
@@ -35,7 +35,7 @@ def generate(context: Context) -> dict[str, Any]:
     plain = msgspec.to_builtins(recipe) | {"data": None, "initial_weights": None}
     if data := context.inputs.get("data"):
         _check_data(recipe, json.loads((data / "dataset.json").read_bytes()), params)
-        plain["data"] = context.digests["data"]
+        plain["data"] = digest_of(context.files["data"])
     if earlier := context.inputs.get("initial weights"):
         plain["initial_weights"] = file_digest(copy_initial_weights(earlier, recipe, context))
     recipe_hash = digest_of(plain)
@@ -45,17 +45,22 @@ def generate(context: Context) -> dict[str, Any]:
     files = resolve(params["render"])(name, recipe.graph) | {
         "train.py": _TRAIN,
         "recipe.json": _as_json({"format": 1, "hash": recipe_hash, **plain}),
-        "backend.json": _as_json(params["backend"]),
         "requirements.txt": "".join(
             f"{n.partition('|')[0]}\n" for n in params["backend"]["libraries"]
         ),
     }
     for path in Path(runtime.__file__).parent.glob("*.py"):
         files[f"runtime/{path.name}"] = path.read_text("utf-8")
+    code = digest_of({file: text for file, text in files.items() if file.endswith(".py")})
+    files["backend.json"] = _as_json(params["backend"] | {"code": code[:16]})
     for file, text in files.items():
         (folder / file).parent.mkdir(exist_ok=True)
         (folder / file).write_bytes(text.encode())
-    return {"recipe": recipe_hash}
+    digests = list_folder(folder) | {
+        f"data/{name}": sha for name, sha in context.files.get("data", {}).items()
+    }
+    (folder / "digests.json").write_bytes(_as_json(digests).encode())
+    return {"recipe": recipe_hash, "private": {"data": plain["data"]}}
 
 
 def _check_data(recipe: Recipe, data: dict[str, Any], params: dict[str, Any]) -> None:

@@ -39,6 +39,7 @@ def package_task(build: Build, name: str) -> Task:
         | _target_params(build, name),
         inputs=inputs,
         uses=(spell(target.kind.emit),),
+        is_shared=True,
         output="packages",
         report=("packages", name),
         requirements=tuple(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mlbuild.api import Build, DataFormat, Diagnostic, Layer, Task, hookimpl
-from mlbuild.builtin import data_plan, package_plan, training_plan
+from mlbuild.builtin import data_plan, dependencies, package_plan, training_plan
 from mlbuild.lang.layers import BUILT_IN
 
 
@@ -22,12 +22,14 @@ def mlbuild_validate(build: Build) -> Iterator[Diagnostic | Task]:
 
 @hookimpl
 def mlbuild_generate(build: Build) -> Iterator[Task]:
-    return (training_plan.generate_task(build, name) for name in build.trained)
+    yield from dependencies.plan(build)
+    yield from (training_plan.generate_task(build, name) for name in build.trained)
 
 
 @hookimpl
-def mlbuild_train(build: Build) -> Iterator[Task]:
-    return (training_plan.train_task(build, name) for name in build.trained)
+def mlbuild_train(build: Build) -> Iterator[Diagnostic | Task]:
+    for name in build.trained:
+        yield from training_plan.plan_training(build, name)
 
 
 @hookimpl

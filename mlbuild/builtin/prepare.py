@@ -50,4 +50,8 @@ def _part(context: Context, key: str) -> Part | None:
     """Inputs are named by their key in the manifest, such as `path` or `train.images`."""
     names = [name for name in sorted(context.inputs) if name.partition(".")[0] == key]
     paths = {name.partition(".")[2]: context.inputs[name] for name in names}
-    return Part("all" if key == "path" else key, paths, context.files[names[0]]) if names else None
+    return (
+        Part("all" if key == "path" else key, paths, sorted(context.files[names[0]]))
+        if names
+        else None
+    )

@@ -6,9 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from mlbuild.api import Diagnostic, error
 from mlbuild.diagnostics import Key, suggest
 from mlbuild.engine.task import Requirement
-from mlbuild.project.settings import REQUIREMENT_PATTERN, SIZE_PATTERN, Budget
-
-_BYTES = {"B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
+from mlbuild.project.settings import REQUIREMENT_PATTERN, Budget, size_in_bytes
 
 
 def unknown_metrics(
@@ -30,8 +28,5 @@ def on_metrics(
 
 def on_sizes(budget: Budget, at: Key) -> Iterator[Requirement]:
     for name, size in ("flash", budget.flash), ("ram", budget.ram):
-        if isinstance(size, str):
-            ((count, unit),) = re.findall(SIZE_PATTERN, size)
-            size = int(float(count) * _BYTES[unit])
-        if size is not None:
-            yield Requirement((name,), "<=", size, (*at, name))
+        if size is not None and (count := size_in_bytes(str(size))) is not None:
+            yield Requirement((name,), "<=", count, (*at, name))

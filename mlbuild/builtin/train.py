@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mlbuild.api import BuildError, Context, error
+from mlbuild.builtin.adoption import read_receipt, trained_result
 
 _SECONDS_TO_SAVE = 10
 _LOG_LINES = 25
@@ -39,7 +40,7 @@ def train(context: Context) -> dict[str, Any]:
         raise BuildError(error(last["code"], last["message"], help=last["help"]))
     if run.returncode != 0 or last.get("kind") != "result":
         raise _crash(run.returncode, log)
-    return {"weights": last["weights"], "metrics": last["metrics"]}
+    return trained_result(context.output, read_receipt(context.output))
 
 
 def _scalars(event: dict[str, Any]) -> dict[str, Any]:

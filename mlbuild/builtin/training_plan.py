@@ -1,9 +1,10 @@
 """The tasks that generate a training folder for each network, and run it."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from mlbuild.api import Build, Diagnostic, Output, ProjectError, Source, Task, error, warning
-from mlbuild.builtin import requirements
+from mlbuild.api import Build, Diagnostic, Output, Place, ProjectError, Source, Task, error, warning
+from mlbuild.builtin import adoption, requirements
 from mlbuild.builtin.data_plan import has_data
 from mlbuild.builtin.environment import RUNTIME_LIBRARIES, gpus, interpreter, training_environment
 from mlbuild.project.outline import ELABORATION
@@ -24,17 +25,56 @@ def check(build: Build) -> Iterator[Diagnostic]:
             yield from manifest.missing(
                 network.initial_weights, (*key, "config", "initial_weights")
             )
-    if "train" in build.phases and build.trained:
-        try:
-            is_kept = training_environment(build)["reproducibility"] == level
-        except ProjectError as failure:
-            yield from failure.diagnostics
+    # Adopted weights need no framework, and whether they still hold is known only after generating.
+    if "train" in build.phases and not all(_pinned(build, name) for name in build.trained):
+        yield from _check_environment(build)
+
+
+def _check_environment(build: Build) -> Iterator[Diagnostic]:
+    level, at = build.manifest.backend.settings.reproducibility, ("backend", "reproducibility")
+    try:
+        is_kept = training_environment(build)["reproducibility"] == level
+    except ProjectError as failure:
+        yield from failure.diagnostics
+        return
+    if level == "portable" and not (
+        is_kept and all(_device(build, n) == "cpu" for n in build.trained)
+    ):
+        message = "`portable` holds on x86-64 with AVX2 under Linux; here training is `native`"
+        yield warning("not-portable", message, at, 'set reproducibility = "native" to say so')
+
+
+def plan_training(build: Build, name: str) -> Iterator[Diagnostic | Task]:
+    at, require = (
+        ("components", build.networks[name].component, "require"),
+        build.settings_of(name).require,
+    )
+    common: dict[str, Any] = {
+        "name": f"train:{name}",
+        "output": f"trained/{name}",
+        "report": ("components", name),
+        "requirements": tuple(requirements.on_metrics(require, ("metrics",), at)),
+    }
+    if folder := _pinned(build, name):
+        # If generating failed there is no recipe, and the task is only planned to be skipped.
+        adopted = adoption.read_receipt(build.manifest.folder / folder).recipe
+        if build.result(f"generate:{name}").get("recipe", adopted) == adopted:
+            inputs: dict[str, Source | Output] = {"adopted weights": Source(folder)}
+            action, params = "mlbuild.builtin.adoption:restore", {"recipe": adopted}
+            yield Task(action=action, params=params, inputs=inputs, only_restores=True, **common)
             return
-        if level == "portable" and not (
-            is_kept and all(_device(build, n) == "cpu" for n in build.trained)
-        ):
-            message = "`portable` holds on x86-64 with AVX2 under Linux; here training is `native`"
-            yield warning("not-portable", message, at, 'set reproducibility = "native" to say so')
+        message = f"the adopted weights of {name} are of another recipe, and are not used"
+        help = f"adopt new ones, or remove {folder}"
+        yield warning("stale-adoption", message, Place(f"{folder}/{adoption.RECEIPT}"), help)
+        yield from _check_environment(build)
+    yield _train_task(build, name, common)
+
+
+def _pinned(build: Build, name: str) -> str | None:
+    folder = f"{adoption.FOLDER}/{name}"
+    return (
+        folder if build.training != "always" and (build.manifest.folder / folder).is_dir() else None
+    )
 
 
 def generate_task(build: Build, name: str) -> Task:
@@ -67,14 +107,14 @@ def generate_task(build: Build, name: str) -> Task:
     )
 
 
-def train_task(build: Build, name: str) -> Task:
+def _train_task(build: Build, name: str, common: dict[str, Any]) -> Task:
     """The key is the generated folder, the data and the environment. `params` only explain them."""
     backend, network, device = build.manifest.backend, build.networks[name], _device(build, name)
-    at = ("components", network.component, "require")
     return Task(
-        name=f"train:{name}",
         action="mlbuild.builtin.train:train",
         keyed_on_code=False,
+        is_shared=True,
+        runs=build.training,
         params={
             "network": network.graph,
             **network.config,
@@ -95,11 +135,7 @@ def train_task(build: Build, name: str) -> Task:
             "log_period": network.log_period,
             "headline": network.headline,
         },
-        output=f"trained/{name}",
-        report=("components", name),
-        requirements=tuple(
-            requirements.on_metrics(build.settings_of(name).require, ("metrics",), at)
-        ),
+        **common,
     )
 
 

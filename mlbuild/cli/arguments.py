@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from mlbuild import __version__
 from mlbuild.diagnostics import mistake, suggest
+from mlbuild.engine.task import Runs
 from mlbuild.project.options import Options
 
 LIFECYCLE = {
@@ -16,11 +17,20 @@ LIFECYCLE = {
     "train": "train, measure on the test split, and apply `require`",
     "package": "write each target's package and its archive",
     "verify": "compile and run each package, and compare it with the trained model",
+    "install": "publish the packages, weights and datasets to the local repository",
+    "deploy": "publish them to the remote repository too",
 }
 COMMANDS = {
     "describe": "show a component's layers, shapes and parameters",
     "predict": "run the trained model on the rows of a file",
+    "status": "say what a build would do and why; the exit status is 1 if there is work",
+    "lock": "build, and write the hashes to mlbuild.lock",
+    "reproduce": "build again with no cache, and compare with the lock or the last build",
+    "inspect": "check an archive against its hashes and its provenance",
+    "adopt": "pin weights that a generated train.py gave on another machine",
+    "cache": "show the size of the cache, or shrink it",
 }
+_TRAINING: dict[str | None, Runs] = {None: "if-needed", "y": "always", "n": "never"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -34,10 +44,20 @@ class Parser(argparse.ArgumentParser):
         raise mistake("usage", message, help=f"see `{self.prog} --help`")
 
 
+def command_parser(name: str, example: str) -> Parser:
+    return Parser(f"mlbuild {name}", COMMANDS[name], f"example:\n  {example}")
+
+
+def _job_count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError("give a whole number from 1")
+    return int(text)
+
+
 def common_parser() -> Parser:
     lines = ["phases; each runs those before it, and several can be named:"]
-    lines += [f"  {name:10}{text}" for name, text in LIFECYCLE.items()]
-    lines += ["", "other commands:", *(f"  {name:10}{text}" for name, text in COMMANDS.items())]
+    lines += [f"  {name:11}{text}" for name, text in LIFECYCLE.items()]
+    lines += ["", "other commands:", *(f"  {name:11}{text}" for name, text in COMMANDS.items())]
     epilog = "example:\n  mlbuild -C example_project -P quick clean verify"
     parser = Parser("mlbuild", "\n".join(lines), epilog, "mlbuild [options] COMMAND...")
     add = parser.add_argument
@@ -56,6 +76,9 @@ def common_parser() -> Parser:
         "-D", dest="definitions", metavar="KEY=VALUE", action="append", default=[], help="set a key"
     )
     add("-b", dest="backend", metavar="BACKEND", help="train with this backend")
+    add("-j", dest="jobs", metavar="N", type=_job_count, default=1, help="run N tasks at once")
+    add("-f", dest="force", type=str.lower, choices=("y", "n"), help="y: retrain; n: never train")
+    add("--locked", action="store_true", help="fail if a hash differs from mlbuild.lock")
     add("--device", help="train on cpu, cuda or cuda:N")
     add(
         "--json", action="store_true", help="print one JSON object; progress goes to standard error"
@@ -82,6 +105,9 @@ def project_options(given: argparse.Namespace) -> Options:
         models=given.models,
         root=given.root,
         output=given.target,
+        training=_TRAINING[given.force],
+        jobs=given.jobs,
+        locked=given.locked,
     )
 
 

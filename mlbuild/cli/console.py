@@ -25,10 +25,9 @@ class Console:
         self.as_json = as_json
         self._quiet = quiet
         self._verbose = verbose
-        self._out = sys.stderr if as_json else sys.stdout
         self._bar: ProgressBar | None = None
         self._started = self._last_line = time.monotonic()
-        self._logged_step = 0
+        self._logged_steps: dict[str, int] = {}
 
     def say(self, line: str) -> None:
         if not self._quiet:
@@ -43,7 +42,7 @@ class Console:
             self._quiet = before
 
     def write(self, text: str, stream: TextIO | None = None) -> None:
-        stream = stream or self._out
+        stream = stream or (sys.stderr if self.as_json else sys.stdout)
         encoding = stream.encoding or "utf-8"
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
@@ -51,8 +50,8 @@ class Console:
         if event.kind == "progress" and not self._quiet:
             self._progress(event.task, event.data)
         elif event.kind == "finished":
-            self._close_bar()
-            self._logged_step = 0
+            if self._bar and not self._bar.remove(task_label(event.task)):
+                self._close_bar()
             self.say(printable(_task_line(event.task, event.data)))
 
     def close(self, diagnostics: Sequence[tuple[Diagnostic, Place | None]]) -> None:
@@ -75,8 +74,8 @@ class Console:
             if kind == "step":
                 from mlbuild.cli.progress_bar import ProgressBar
 
-                self._bar = self._bar or ProgressBar(_label(task))
-                self._bar.update(data)
+                self._bar = self._bar or ProgressBar()
+                self._bar.update(task_label(task), data)
             return
         if kind == "epoch":
             from mlbuild.runtime.progress import epoch_line
@@ -85,17 +84,19 @@ class Console:
         elif kind == "resumed":
             line = f"resuming after step {data['step']:,}"
         elif kind == "step" and self._is_line_due(task, data["step"]):
-            self._logged_step = data["step"]
+            self._logged_steps[task.name] = data["step"]
             line = f"step {data['step']:,}/{data['steps']:,}   loss {data['loss']:.4g}"
             line += f"   {data['seconds_left']:.0f} s left"
         else:
             return
         self._last_line = time.monotonic()
-        self.write(f"{_label(task)}{line}", sys.stderr)
+        self.write(f"{task_label(task)}{line}", sys.stderr)
 
     def _is_line_due(self, task: Task, step: int) -> bool:
         if self._verbose:
-            return bool(step - self._logged_step >= task.hints.get("log_period", 1))
+            return bool(
+                step - self._logged_steps.get(task.name, 0) >= task.hints.get("log_period", 1)
+            )
         return time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES
 
     def _close_bar(self) -> None:
@@ -108,7 +109,7 @@ def _is_terminal(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("CI") and os.environ.get("TERM") != "dumb"
 
 
-def _label(task: Task) -> str:
+def task_label(task: Task) -> str:
     verb, _, subject = task.name.partition(":")
     return f"{verb:9} {subject:18} " if subject else f"{verb:9} "
 
@@ -126,4 +127,4 @@ def _task_line(task: Task, run: dict[str, Any]) -> str:
     if (reasons := run["reasons"]) and reasons != ["first build"]:
         more = [f"{len(reasons) - _MOST_REASONS} more"] * (len(reasons) > _MOST_REASONS)
         parts.append(f"({'; '.join([*reasons[:_MOST_REASONS], *more])})")
-    return _label(task) + "   ".join(parts)
+    return task_label(task) + "   ".join(parts)

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from mlbuild.cli.arguments import COMMANDS, Parser
+from mlbuild.cli.arguments import Parser, command_parser
 from mlbuild.cli.console import Console
-from mlbuild.diagnostics import plural
+from mlbuild.diagnostics import mistake, plural
 from mlbuild.ir.graph import Graph, multiply_adds
 from mlbuild.ir.model import Model
 from mlbuild.ir.ops import spell_shape
@@ -20,8 +20,7 @@ IS_BUILD = False
 
 
 def parser() -> Parser:
-    example = "example:\n  mlbuild -C example_project describe calculator.Digit"
-    parser = Parser("mlbuild describe", COMMANDS["describe"], example)
+    parser = command_parser("describe", "mlbuild -C example_project describe calculator.Digit")
     parser.add_argument("component", nargs="?", help="by default, the project's root")
     return parser
 
@@ -42,6 +41,8 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
 
 
 def read_model(session: Session) -> Model:
+    if not session.runs or ELABORATION not in session.engine.results:
+        raise mistake("missing-key", "this project has no root", ("project",), "name one with -r")
     content = (session.engine.folder_of(ELABORATION) / "model.json").read_bytes()
     return msgspec.json.decode(content, type=Model)
 

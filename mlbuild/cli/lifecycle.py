@@ -1,22 +1,50 @@
 """`mlbuild clean verify` and the like."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from mlbuild.cli.console import Console
+from mlbuild.diagnostics import mistake
 from mlbuild.hookspecs import PHASES
+from mlbuild.project.dependencies import repositories
+from mlbuild.project.publishing import published_files
 from mlbuild.project.session import Session
 
 
-def run(session: Session, console: Console, words: Sequence[str]) -> None:
+def run(session: Session, console: Console, words: Sequence[str]) -> dict[str, Any]:
     """The furthest phase that is named covers the others."""
+    extras = {}
     if "clean" in words[:-1]:
         _clean(session, console)
-    if phases := [word for word in words if word in PHASES]:
+    if "install" in words or "deploy" in words:
+        extras = _publish(session, console, deploys="deploy" in words)
+    elif phases := [word for word in words if word in PHASES]:
         session.build(max(phases, key=PHASES.index))
     if words[-1] == "clean":
         _clean(session, console)
+    return extras
 
 
 def _clean(session: Session, console: Console) -> None:
-    session.clean()
+    session.target.clean()
     console.say(f"{'clean':10}{session.target.path.name}/")
+
+
+def _publish(session: Session, console: Console, deploys: bool) -> dict[str, Any]:
+    manifest = session.manifest
+    places = repositories(manifest.repository, manifest.folder)
+    if deploys and places.remote is None:
+        help = 'add [repository] with remote = "s3://bucket/models", or a shared folder'
+        raise mistake("missing-key", "there is no repository to deploy to", ("repository",), help)
+    files = published_files(session.build("verify"), session.engine)
+    version = places.install(f"{manifest.project.name}:{manifest.project.version}", files)
+    console.say(f"{'install':10}{version.coordinates}   to {places.local}")
+    if deploys:
+        places.deploy(places.resolve(version.coordinates, (), session.target.hasher.digest))
+        console.say(f"{'deploy':10}{version.coordinates}   to {places.remote}")
+    published = {
+        "coordinates": version.coordinates,
+        "sha256": version.digest,
+        "files": version.files,
+    }
+    return {"published": published}

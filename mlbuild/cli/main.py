@@ -2,18 +2,22 @@
 
 import importlib
 import json
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mlbuild.cli import lifecycle
+import msgspec
+
+from mlbuild.cli import github, lifecycle
 from mlbuild.cli.arguments import COMMANDS, check_phases, common_parser, project_options
 from mlbuild.cli.console import Console
+from mlbuild.cli.junit import junit_xml
 from mlbuild.diagnostics import ProjectError
 from mlbuild.project.options import Options
 from mlbuild.project.report import make_report
-from mlbuild.project.session import REPORT, Session
+from mlbuild.project.session import JUNIT, REPORT, Session
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -38,30 +42,34 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if given.help:
                 command.parser().print_help()
                 return 0
+            own = command.parser().parse_args(words[1:])
             is_build = command.IS_BUILD
-            extras = command.run(session, console, command.parser().parse_args(words[1:]))
+            extras = command.run(session, console, own)
         elif given.help:
             parser.print_help()
             return 0
         else:
             check_phases(words)
             is_build = words[-1] != "clean"
-            lifecycle.run(session, console, words)
-    return _finish(session, console, extras, is_build)
+            extras = lifecycle.run(session, console, words)
+    return _finish(session, console, extras, is_build and session.has("target"))
 
 
 def _finish(session: Session, console: Console, extras: dict[str, Any], is_build: bool) -> int:
-    def report() -> str:
-        return json.dumps(make_report(session) | extras, indent=1)
+    def report() -> bytes:
+        return msgspec.json.format(msgspec.json.encode(make_report(session) | extras), indent=1)
 
-    text = None
-    if is_build and session.has_folder:
+    is_on_github = os.environ.get("GITHUB_ACTIONS") == "true"
+    if is_build:
         with session.failures_noted():
-            session.target.write_report(REPORT, f"{(content := report())}\n".encode())
-            text = content
-    console.close([(d, session.place(d.at)) for d in session.problems.diagnostics])
-    if is_build and session.has_folder:
+            session.target.write_reports({REPORT: report() + b"\n", JUNIT: junit_xml(session)})
+            if is_on_github and (summary := os.environ.get("GITHUB_STEP_SUMMARY")):
+                github.write_summary(session, Path(summary))
+    console.close([(found, session.place(found.at)) for found in session.problems.diagnostics])
+    for line in github.annotations(session) if is_on_github else ():
+        console.write(line, sys.stderr)
+    if is_build:
         console.conclude(session.status, [run.outcome for run in session.runs])
     if console.as_json:
-        print(text or report())
+        print(json.dumps(json.loads(report()), indent=1))
     return session.status

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from mlbuild.cli.arguments import COMMANDS, Parser
+from mlbuild.cli.arguments import Parser, command_parser
 from mlbuild.cli.console import Console
 from mlbuild.cli.describe import read_model
 from mlbuild.cli.prediction_inputs import read_prediction_inputs
@@ -30,8 +30,7 @@ _ROWS_AT_ONCE = 16
 
 
 def parser() -> Parser:
-    example = "example:\n  mlbuild predict new.csv --target host --output answers.csv"
-    parser = Parser("mlbuild predict", COMMANDS["predict"], example)
+    parser = command_parser("predict", "mlbuild predict new.csv --target host --output answers.csv")
     parser.add_argument("file", type=Path, help="inputs in any data format; labels may be missing")
     parser.add_argument("--target", help="run this target's package, and not the reference")
     parser.add_argument("--output", type=Path, required=True, help="a .npz or .csv file to write")
@@ -39,12 +38,12 @@ def parser() -> Parser:
 
 
 def run(session: Session, console: Console, given: argparse.Namespace) -> dict[str, Any]:
-    source, output = (session.directory / path for path in (given.file, given.output))
+    source, output = (session.options.directory / path for path in (given.file, given.output))
     _check(session, source, output, given.target)
-    session.validate("package" if given.target else "train")
+    build = session.validate("package" if given.target else "train")
     model = read_model(session)
     inputs = read_prediction_inputs(session, model, source)
-    build = session.finish()
+    session.finish(build)
     if given.target:
         outputs = _run_package(session, given.target, inputs)
     else:

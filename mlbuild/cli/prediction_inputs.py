@@ -26,7 +26,7 @@ def read_prediction_inputs(session: Session, model: Model, source: Path) -> dict
     if dataset and isinstance(dataset.settings, Function) and path.suffix != ".npz":
         kind, code = dataset.kind, manifest.folder / manifest.relative(dataset.settings.file)
     else:
-        kind = format_of(str(path), None, manifest.folder, session.plugins)
+        kind = format_of(str(path), None, Path, session.plugins)
     settings = kind.settings() if dataset is None or dataset.kind is not kind else dataset.settings
     if dataset and kind.name != "npz":  # whose rows may be whole windows already
         settings = replace(settings, window=dataset.settings.window, group=dataset.settings.group)

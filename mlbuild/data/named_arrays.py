@@ -47,7 +47,8 @@ def _read(request: Request, parts: list[Part], opener: Opener) -> Iterator[Rows]
 @contextmanager
 def reading(path: Path, *more: type[Exception]) -> Iterator[None]:
     """Turns what a library raises for a damaged file into a mistake."""
-    expected = (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error, *more)
+    expected: tuple[type[Exception], ...] = (OSError, EOFError, ValueError, *more)
+    expected += (zipfile.BadZipFile, zlib.error)
     try:
         yield
     except expected as failure:

@@ -41,6 +41,7 @@ class Dataset(Settings, frozen=True, kw_only=True):
     reconstruct: bool | dict[str, str] = False
     group: str | None = None
     window: Window | None = None
+    publish: bool = False
 
     def locations(self) -> dict[tuple[str, ...], str]:
         """Every path, by its key in this table."""

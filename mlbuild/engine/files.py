@@ -5,11 +5,9 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
-
-T = TypeVar("T")
 
 Listing = dict[str, str]
 """A folder's content: the SHA-256 of each file, by its relative path."""
@@ -57,25 +55,24 @@ def write_atomically(path: Path, content: bytes) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def seal(value: Any) -> bytes:
-    """JSON after a line with its checksum, so that damage is noticed."""
-    body = msgspec.json.encode(value)
-    return hashlib.sha256(body).hexdigest().encode() + b"\n" + body
-
-
-def unseal(content: bytes, kind: type[T]) -> T | None:
-    checksum, _, body = content.partition(b"\n")
-    if hashlib.sha256(body).hexdigest().encode() != checksum:
-        return None
-    try:
-        return msgspec.json.decode(body, type=kind)
-    except msgspec.DecodeError:
-        return None
-
-
 def locked(path: Path) -> AbstractContextManager[Any]:
     """A lock between processes, which the system releases if its holder dies."""
     from filelock import FileLock
 
     path.parent.mkdir(parents=True, exist_ok=True)
     return FileLock(path)
+
+
+def is_locked(path: Path) -> bool:
+    from filelock import FileLock, Timeout
+
+    try:
+        with FileLock(path, blocking=False):
+            return False
+    except Timeout:
+        return True
+
+
+def is_inside(name: str) -> bool:
+    """Whether a stored relative path stays below its folder, on any system."""
+    return not {"", ".", ".."} & set(name.split("/")) and not set(name) & set("\\:\0")

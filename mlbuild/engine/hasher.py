@@ -4,7 +4,8 @@ import os
 import time
 from pathlib import Path
 
-from mlbuild.engine.files import file_digest, seal, unseal, write_atomically
+from mlbuild.engine.files import file_digest, write_atomically
+from mlbuild.engine.sealing import seal, unseal
 
 Stamp = tuple[int, int, int, int]
 
@@ -22,7 +23,7 @@ class Hasher:
     def __init__(self, memory: Path) -> None:
         self._memory = memory
         try:
-            known = unseal(memory.read_bytes(), dict[str, tuple[Stamp, str]])
+            known = unseal(memory.read_bytes(), dict[str, tuple[Stamp, str]], memory)
         except OSError:
             known = None
         self._known = known or {}

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,7 @@ class Describer:
         self._seen: dict[Source, dict[str, tuple[Stamp, str]]] = {}
         self._contents: dict[Source, Content] = {}
         self._code: dict[str, str] = {}
+        self._scanning = threading.Lock()
 
     def describe(self, task: Task, outputs: Mapping[str, Listing]) -> Description:
         inputs = {
@@ -62,8 +64,8 @@ class Describer:
         code = {package: self._code_digest(package) for package in sorted(packages)}
         return Description(task.action, task.params, task.tools, code, inputs)
 
-    def files_of(self, source: Source) -> list[str]:
-        return [name for name in self._seen[source] if name]
+    def files_of(self, source: Source) -> Listing:
+        return {name: digest for name, (_, digest) in self._seen[source].items()}
 
     def check_unchanged(self, task: Task) -> None:
         """A result made from sources other than those in its key must not be stored."""
@@ -73,10 +75,10 @@ class Describer:
                 raise BuildError(error("input-changed", message, help="build again"))
 
     def _source(self, source: Source) -> Content:
-        if source not in self._contents:
-            seen = self._seen[source] = self._scan(source)
-            listing = {name: digest for name, (_, digest) in seen.items()}
-            self._contents[source] = _content(source.path, listing)
+        with self._scanning:
+            if source not in self._contents:
+                self._seen[source] = self._scan(source)
+                self._contents[source] = _content(source.path, self.files_of(source))
         return self._contents[source]
 
     def _scan(self, source: Source) -> dict[str, tuple[Stamp, str]]:

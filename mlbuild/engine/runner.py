@@ -1,4 +1,4 @@
-"""Brings one task up to date: from `target/`, from the cache, or by running its action."""
+"""Brings one task up to date: from `target/`, from a cache, or by running its action."""
 
 import shutil
 from collections.abc import Callable
@@ -8,10 +8,11 @@ from typing import Literal
 import msgspec
 
 from mlbuild.diagnostics import BuildError, Diagnostic, Place, error
+from mlbuild.engine.caches import Caches
 from mlbuild.engine.files import Listing
 from mlbuild.engine.keys import Describer, Description, part_of
 from mlbuild.engine.reasons import reasons
-from mlbuild.engine.store import Record, Store
+from mlbuild.engine.store import Record
 from mlbuild.engine.target import Published, TargetFolder, folder_for
 from mlbuild.engine.task import Context, Event, Outcome, Source, Task
 from mlbuild.references import resolve
@@ -19,98 +20,121 @@ from mlbuild.references import resolve
 
 class Runner:
     def __init__(
-        self,
-        project: Path,
-        target: TargetFolder,
-        cache: Path,
-        emit: Callable[[Event], None],
-        report: Callable[[Diagnostic], None],
+        self, project: Path, target: TargetFolder, caches: Caches, emit: Callable[[Event], None]
     ) -> None:
         self._project = project
         self._target = target
-        self._store = Store(cache, report)
-        self._describer = Describer(project, target.hasher, skip={str(target.path), str(cache)})
+        self._caches = caches
+        skip = {str(target.path), str(caches.folder)}
+        self._describer = Describer(project, target.hasher, skip)
         self._emit = emit
         self._files: dict[str, Listing] = {}
         self.results: dict[str, Published] = {}
 
-    def update(self, task: Task, why: list[str]) -> Outcome:
-        """The task's record is then in `results`. `why` is filled first, in case it fails."""
+    def update(self, task: Task, why: list[str], only_looks: bool) -> Outcome:
+        """Unless it is skipped, the task is then in `results`. `why` is filled even if it fails."""
         description = self._describer.describe(task, self._files)
-        key, folder, last = description.key, folder_for(task), self._target.last(task.name)
-        record: Record | None
-        outcome: Outcome = "up-to-date"
-        if last is None or last.record.key != key:
-            why += reasons(task, last.description if last else None, description)
-        elif last.folder != folder:
-            why.append(f"output: {last.folder} -> {folder}")
-        elif altered := self._target.altered(last):
-            why.append(f"{self._target.path.name}/{altered[0]} was changed or removed")
+        last = self._target.last(task.name)
+        why += self._reasons(task, last, description)
+        outcome: Outcome
         if last is not None and not why:
-            record = last.record
-        elif record := self._store.lookup(key):
-            outcome = "from-cache"
+            outcome, record = "up-to-date", last.record
+        elif task.runs != "always" and (found := self._caches.lookup(description.key)):
+            outcome, record = "from-cache", found
+        elif only_looks:
+            return "skipped"
         else:
-            self._emit(Event("started", task))
-            outcome, record = self._execute(task, description)
+            outcome, record = self._obtain(task, description, why)
         self._files[task.name] = record.files
-        self.results[task.name] = Published(task.phase, folder, description, record)
+        self.results[task.name] = Published(task.phase, folder_for(task), description, record)
+        shared = self._caches.shared
+        if task.is_shared and shared and shared.pushes and not only_looks:
+            shared.push(record, lambda: self.folder_of(task.name), replace=outcome == "executed")
         return outcome
 
     def folder_of(self, task: str) -> Path:
         """A finished task's files, verified. If the cache has lost them, `target/` has a copy."""
         published = self.results[task]
         files = published.record.files
-        if folder := self._store.folder_of(files):
+        if folder := self._caches.folder_of(files):
             return folder
-        with self._store.workplace(published.record.key) as work:
+        with self._caches.local.workplace(f"copy-{published.record.key}") as work:
             if not self._target.altered(published):
                 for name in files:
                     copy = work / "output" / name
                     copy.parent.mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(self._target.path / published.folder / name, copy)
-                self._store.take(work / "output")
-        if folder := self._store.folder_of(files):
+                if self._caches.local.take(work / "output") == files:
+                    self._caches.local.remember(published.record)
+        if folder := self._caches.folder_of(files):
             return folder
         message = f"the files of {task} were changed or removed during the build"
         raise BuildError(
-            error("output-changed", message, help="run `mlbuild clean` and build again")
+            error("output-changed", message, help="run `mlbuild clean`, and build again")
         )
 
-    def _execute(self, task: Task, description: Description) -> tuple[Outcome, Record]:
-        key = description.key
+    def _reasons(self, task: Task, last: Published | None, description: Description) -> list[str]:
+        if last is None or last.record.key != description.key:
+            return reasons(task, last.description if last else None, description)
+        if task.runs == "always":
+            return ["forced"]
+        if last.folder != folder_for(task):
+            return [f"output: {last.folder} -> {folder_for(task)}"]
+        altered = self._target.altered(last)[:1]
+        return [f"{self._target.path.name}/{name} was changed or removed" for name in altered]
+
+    def _obtain(
+        self, task: Task, description: Description, why: list[str]
+    ) -> tuple[Outcome, Record]:
+        caches, key = self._caches, description.key
+        with caches.local.workplace(key) as work:
+            if task.runs == "always":
+                shutil.rmtree(work / "scratch")
+                (work / "scratch").mkdir()
+            elif record := self._found_after_all(task, key, work):
+                return "from-cache", record
+            if task.runs == "never":
+                message = f"{task.name} may not run, and no cache has its result ({'; '.join(why)})"
+                help = "drop -f n, adopt weights that were trained elsewhere, or set a remote cache"
+                raise BuildError(error("no-weights", message, help=help))
+            record = self._execute(task, description, work)
+            caches.local.remember(record)
+        return "from-cache" if task.only_restores else "executed", record
+
+    def _found_after_all(self, task: Task, key: str, work: Path) -> Record | None:
+        """Another build may have done it while this one waited, here or on another machine."""
+        record = self._caches.lookup(key)
+        return self._caches.pull(key, work / "output") if task.is_shared and not record else record
+
+    def _execute(self, task: Task, description: Description, work: Path) -> Record:
         inputs: dict[str, Path] = {}
-        files: dict[str, list[str]] = {}
-        for name, given in task.inputs.items():
+        files: dict[str, Listing] = {}
+        for name, given in sorted(task.inputs.items()):
             if isinstance(given, Source):
                 inputs[name] = self._project / given.path
                 files[name] = self._describer.files_of(given)
             else:
                 inputs[name] = self.folder_of(given.task) / given.path
-                files[name] = sorted(filter(None, part_of(self._files[given.task], given)))
-
-        with self._store.workplace(key) as work:
-            if record := self._store.lookup(key):  # another build did it while this one waited
-                return "from-cache", record
-            context = Context(
-                params=_as_stored(task.params, order="sorted"),  # order is not in the key
-                hints=task.hints,
-                inputs=inputs,
-                files=files,
-                digests={name: content.digest for name, content in description.inputs.items()},
-                output=work / "output",
-                scratch=work / "scratch",
-                progress=lambda data: self._emit(Event("progress", task, data)),
-            )
-            try:
-                result = resolve(task.action)(context) or {}
-            except BuildError as failure:
-                raise type(failure)(*context.diagnostics, *failure.diagnostics) from None
-            self._describer.check_unchanged(task)
-            diagnostics = [self._portable(diagnostic) for diagnostic in context.diagnostics]
-            record = Record(key, self._store.take(context.output), _as_stored(result), diagnostics)
-            self._store.remember(record)
-        return "executed", record
+                files[name] = part_of(self._files[given.task], given)
+        context = Context(
+            params=_as_stored(task.params, order="sorted"),  # their order is not in the key
+            hints=task.hints,
+            inputs=inputs,
+            files={name: {} if "" in each else each for name, each in files.items()},
+            output=work / "output",
+            scratch=work / "scratch",
+            progress=lambda data: self._emit(Event("progress", task, data)),
+        )
+        if not task.only_restores:
+            self._emit(Event("started", task))
+        try:
+            result = resolve(task.action)(context) or {}
+        except BuildError as failure:
+            raise type(failure)(*context.diagnostics, *failure.diagnostics) from None
+        self._describer.check_unchanged(task)
+        diagnostics = [self._portable(diagnostic) for diagnostic in context.diagnostics]
+        stored = self._caches.local.take(context.output)
+        return Record(description.key, stored, _as_stored(result), diagnostics)
 
     def _portable(self, diagnostic: Diagnostic) -> Diagnostic:
         """Other checkouts share the record, so it must not hold this one's path."""

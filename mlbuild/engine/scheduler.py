@@ -1,15 +1,18 @@
 """Runs tasks in the order of their needs, and publishes their results when all have succeeded."""
 
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mlbuild.diagnostics import BuildError, Diagnostic, Problems, error, mistake, suggest
+from mlbuild.diagnostics import BuildError, Diagnostic, Problems, mistake
+from mlbuild.engine.caches import Caches
+from mlbuild.engine.requirements import Verdict, judge
 from mlbuild.engine.runner import Runner
 from mlbuild.engine.target import TargetFolder
-from mlbuild.engine.task import RELATIONS, Event, Outcome, Task
+from mlbuild.engine.task import Event, Outcome, Task
 
 
 @dataclass
@@ -19,6 +22,8 @@ class TaskRun:
     reasons: list[str] = field(default_factory=list)
     result: dict[str, Any] = field(default_factory=dict)
     seconds: float = 0.0
+    errors: Sequence[Diagnostic] = ()
+    verdicts: Sequence[Verdict] = ()
 
 
 class Engine:
@@ -26,52 +31,102 @@ class Engine:
         self,
         project: Path,
         target: TargetFolder,
-        cache: Path,
+        caches: Caches,
         problems: Problems,
-        emit: Callable[[Event], None],
+        listener: Callable[[Event], None],
+        jobs: int = 1,
     ) -> None:
         self._target = target
         self._problems = problems
-        self._emit = emit
-        self._runner = Runner(project, target, cache, emit, problems.add)
+        self._listener = listener
+        self._jobs = jobs
+        self._runner = Runner(project, target, caches, self._emit)
+        self._telling = threading.Lock()
+        self._is_cancelled = False
         self.runs: dict[str, TaskRun] = {}
+        self.results = self._runner.results
         self.status = 0
         """The exit status that the failures so far call for."""
 
-    def run(self, tasks: Sequence[Task], keep_going: bool = False) -> None:
-        """After a failure the rest are skipped, or with `keep_going` only those that need it."""
-        ordered = list(self._in_order(tasks))
-        self.runs |= {task.name: TaskRun(task) for task in ordered}
-        for task in ordered:
-            if (keep_going or not self.status) and task.needs <= self._runner.results.keys():
-                self._run(self.runs[task.name])
+    def run(
+        self, tasks: Sequence[Task], keep_going: bool = False, only_looks: bool = False
+    ) -> None:
+        """After an error the rest are skipped, or with `keep_going` only those that need its task.
+
+        With `only_looks`, a task that would have to run is skipped, with its reasons.
+        """
+        waiting = [TaskRun(task) for task in self._in_order(tasks)]
+        self.runs |= {run.task.name: run for run in waiting}
+
+        def attempt(run: TaskRun) -> None:
+            if unmet := sorted(need for need in run.task.needs if need not in self.results):
+                run.reasons += [f"after {unmet[0]}"] * only_looks
+            elif not self._is_cancelled and (keep_going or not self._problems.has_errors):
+                self._run(run, only_looks)
+
+        if self._jobs > 1 and len(waiting) > 1:
+            self._at_once(waiting, attempt)
+        else:
+            for run in waiting:
+                attempt(run)
 
     def folder_of(self, task: str) -> Path:
         """Where to read the files of a task that has run."""
         return self._runner.folder_of(task)
 
     def publish(self, phases: Collection[str]) -> None:
-        results = self._runner.results
         has_news = any(run.outcome != "up-to-date" for run in self.runs.values())
-        if has_news or not self._target.is_current(results, phases):
-            self._target.publish(results, phases, self._runner.folder_of)
+        if has_news or not self._target.is_current(self.results, phases):
+            self._target.publish(self.results, phases, self._runner.folder_of)
 
-    def _run(self, run: TaskRun) -> None:
+    def _at_once(self, waiting: list[TaskRun], attempt: Callable[[TaskRun], None]) -> None:
+        """Threads are enough, since the long tasks wait for processes of their own."""
+        from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+
+        unfinished = {run.task.name for run in waiting}
+        running: dict[Future[None], str] = {}
+        with ThreadPoolExecutor(self._jobs) as pool:
+            try:
+                while unfinished:
+                    for run in [run for run in waiting if unfinished.isdisjoint(run.task.needs)]:
+                        waiting = [other for other in waiting if other is not run]
+                        running[pool.submit(attempt, run)] = run.task.name
+                    for future in wait(running, return_when=FIRST_COMPLETED).done:
+                        unfinished.remove(running.pop(future))
+                        future.result()
+            except BaseException:
+                self._is_cancelled = True
+                raise
+
+    def _run(self, run: TaskRun, only_looks: bool) -> None:
         task, start = run.task, time.monotonic()
         run.outcome = "failed"
         try:
-            run.outcome = self._runner.update(task, run.reasons)
-            record = self._runner.results[task.name].record
-            run.result = record.result
-            self._problems.add(*record.diagnostics)
-            if unmet := list(_unmet_requirements(run)):
-                raise BuildError(*unmet)
+            run.outcome = self._runner.update(task, run.reasons, only_looks)
+            if run.outcome != "skipped":
+                record = self.results[task.name].record
+                run.result, run.verdicts = record.result, judge(task, record.result)
+                self._problems.add(*record.diagnostics)
+            if unmet := [verdict.failure for verdict in run.verdicts if verdict.failure]:
+                self._fail(BuildError(*unmet))
         except BuildError as failure:
-            self._problems.add(*failure.diagnostics)
-            self.status = max(self.status, failure.status)
+            run.errors = failure.diagnostics
+            self._fail(failure)
         finally:
             run.seconds = time.monotonic() - start
-            self._emit(Event("finished", task, {k: v for k, v in vars(run).items() if k != "task"}))
+            fields = ("outcome", "reasons", "result", "seconds")
+            self._emit(Event("finished", task, {name: getattr(run, name) for name in fields}))
+
+    def _fail(self, failure: BuildError) -> None:
+        with self._telling:
+            self._problems.add(*failure.diagnostics)
+            self.status = max(self.status, failure.status)
+
+    def _emit(self, event: Event) -> None:
+        if self._is_cancelled and event.kind == "progress":
+            raise KeyboardInterrupt  # only the main thread hears Ctrl-C, so it is passed on here
+        with self._telling:
+            self._listener(event)
 
     def _in_order(self, tasks: Sequence[Task]) -> Iterator[Task]:
         done = set(self.runs)
@@ -91,20 +146,3 @@ class Engine:
                 need = min(task.needs - done)
                 fault = "waits for it in turn" if need in waiting else "is not planned before it"
                 raise mistake("unknown-task", f"{task.name} needs {need}, which {fault}")
-
-
-def _unmet_requirements(run: TaskRun) -> Iterator[Diagnostic]:
-    for requirement in run.task.requirements:
-        *path, name = requirement.value
-        measured: Any = run.result
-        for part in path:
-            measured = measured.get(part, {})
-        value = measured.get(name)
-        if not isinstance(value, int | float):
-            message = f"{run.task.name} does not measure `{name}`"
-            yield error("requirement", message, requirement.at, suggest(name, measured))
-        elif not RELATIONS[requirement.relation](value, requirement.bound):
-            wanted = f"{requirement.relation} {requirement.bound:.10g}"
-            message = f"{run.task.name}: {name} is {value:.10g}, but must be {wanted}"
-            help = "improve the network, its configuration or its data, or relax the requirement"
-            yield error("requirement", message, requirement.at, help)

@@ -4,27 +4,21 @@ A folder or record appears by one rename, so it is whole or absent wherever a bu
 Nothing is trusted: a folder is hashed again before it is used.
 """
 
+import contextlib
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from mlbuild.diagnostics import Diagnostic, warning
-from mlbuild.engine.files import (
-    Listing,
-    digest_of,
-    list_folder,
-    locked,
-    seal,
-    unseal,
-    write_atomically,
-)
+from mlbuild.engine.files import Listing, digest_of, list_folder, locked, write_atomically
+from mlbuild.engine.sealing import FORMAT, seal, unseal
 
-FORMAT = 1
+LAYOUT = f"v{FORMAT}"
 
 
 class Record(Struct, frozen=True):
@@ -37,74 +31,100 @@ class Record(Struct, frozen=True):
 
 
 class Store:
-    def __init__(self, folder: Path, report: Callable[[Diagnostic], None]) -> None:
-        self._root = folder / f"v{FORMAT}"
+    def __init__(
+        self, folder: Path, report: Callable[[Diagnostic], None], is_read_only: bool = False
+    ) -> None:
+        self.root = folder / LAYOUT
         self._report = report
+        self._is_read_only = is_read_only
         self._verified: set[Path] = set()
+
+    def lease(self, stack: ExitStack) -> None:
+        """Until the stack closes, garbage collection leaves all that is used from now on."""
+        path = self.root / "leases" / os.urandom(8).hex()
+        with self.exclusive():
+            stack.callback(path.unlink, missing_ok=True)
+            stack.enter_context(locked(path))
+
+    def exclusive(self) -> contextlib.AbstractContextManager[Any]:
+        """Held briefly, to mark a folder as used or to remove one."""
+        return locked(self.root / "lock")
 
     def lookup(self, key: str) -> Record | None:
         """The record for a key, if it and all its files are sound."""
-        path = self._root / "records" / key
+        path = self.root / "records" / key
         try:
-            record = unseal(path.read_bytes(), Record)
+            record = unseal(path.read_bytes(), Record, path)
         except FileNotFoundError:
             return None
         if record is None or record.key != key:
-            self._discard(path, path)
+            self._discard_damaged(path, path)
             return None
         return record if self.folder_of(record.files) else None
 
     def folder_of(self, files: Listing) -> Path | None:
         """The stored folder with this content, to be read and never written."""
-        folder = self._folder(files)
+        folder = self.path_of(files)
         if folder not in self._verified:
-            if not folder.is_dir():
+            if not self._mark_used(folder):
                 return None
             found = list_folder(folder)
             if damaged := [name for name in found | files if found.get(name) != files.get(name)]:
-                self._discard(folder, folder / damaged[0])
+                self._discard_damaged(folder, folder / damaged[0])
                 return None
             self._verified.add(folder)
         return folder
 
+    def path_of(self, files: Listing) -> Path:
+        return self.root / "folders" / digest_of(files)
+
     @contextmanager
     def workplace(self, key: str) -> Iterator[Path]:
-        """A folder for work on a key, one process at a time. It outlives only a failure."""
-        folder = self._root / "work" / key
-        with locked(self._root / "locks" / key):
+        """A folder for work on a key, one process at a time. Its scratch outlives a failure."""
+        folder = self.root / "work" / key
+        with locked(self.root / "locks" / key):
             shutil.rmtree(folder / "output", ignore_errors=True)
             (folder / "output").mkdir(parents=True)
             (folder / "scratch").mkdir(exist_ok=True)
-            yield folder
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder / "output", ignore_errors=True)
             shutil.rmtree(folder, ignore_errors=True)
 
     def take(self, folder: Path) -> Listing:
         """Move a folder of a workplace into the store."""
         files = list_folder(folder)
+        destination = self.path_of(files)
         if not self.folder_of(files):
-            destination = self._folder(files)
             destination.parent.mkdir(exist_ok=True)
-            try:
-                folder.rename(destination)
-            except OSError:
-                if not self.folder_of(files):  # else another build stored the same content first
-                    raise
+            with self.exclusive():
+                if not destination.exists():  # another build may have stored the same content
+                    os.utime(folder)
+                    folder.rename(destination)
             self._verified.add(destination)
         return files
 
     def remember(self, record: Record) -> None:
-        write_atomically(self._root / "records" / record.key, seal(record))
+        write_atomically(self.root / "records" / record.key, seal(record))
 
-    def _folder(self, files: Listing) -> Path:
-        return self._root / "folders" / digest_of(files)
-
-    def _discard(self, entry: Path, damaged: Path) -> None:
-        self._report(warning("damaged-cache", f"{damaged} is damaged, and will not be used"))
-        doomed = self._root / "work" / f"discarded-{os.urandom(6).hex()}"
+    def discard(self, entry: Path) -> Path:
+        """Takes an entry out of sight in one step. What is returned is still to be deleted."""
+        doomed = self.root / "trash" / os.urandom(8).hex()
         doomed.mkdir(parents=True)
-        try:
+        with contextlib.suppress(FileNotFoundError):
             entry.rename(doomed / "entry")
-        except FileNotFoundError:
-            pass  # another build noticed it too
-        finally:
-            shutil.rmtree(doomed, ignore_errors=True)
+        return doomed
+
+    def _mark_used(self, folder: Path) -> bool:
+        if self._is_read_only:
+            return folder.is_dir()
+        with self.exclusive():
+            if exists := folder.is_dir():
+                os.utime(folder)
+        return exists
+
+    def _discard_damaged(self, entry: Path, damaged: Path) -> None:
+        self._report(warning("damaged-cache", f"{damaged} is damaged, and will not be used"))
+        if not self._is_read_only:
+            shutil.rmtree(self.discard(entry), ignore_errors=True)

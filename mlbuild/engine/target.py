@@ -7,9 +7,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from mlbuild.engine.files import Listing, digest_of, locked, seal, unseal, write_atomically
+from mlbuild.diagnostics import Place, mistake
+from mlbuild.engine.files import Listing, digest_of, is_inside, locked, write_atomically
 from mlbuild.engine.hasher import Hasher
 from mlbuild.engine.keys import Description
+from mlbuild.engine.sealing import seal, unseal
 from mlbuild.engine.store import Record
 from mlbuild.engine.task import Task
 
@@ -40,11 +42,20 @@ def folder_for(task: Task) -> str:
 class TargetFolder:
     """Writes and removes only files that it has listed, since users keep their own here too."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, reports: Iterable[str], is_chosen: bool) -> None:
+        """A folder that the user has chosen may hold their files under the names that tasks use."""
         self.path = path
-        self._private = path / _PRIVATE
-        self.hasher = Hasher(self._private / "digests")
+        self._reports = set(reports)
+        self._is_chosen = is_chosen
+        self.private = path / _PRIVATE
+        self.hasher = Hasher(self.private / "digests")
         self._state = self._read_state()
+        if not self.private.is_dir():
+            self._check_free(self._reports)
+
+    @property
+    def published(self) -> dict[str, Published]:
+        return self._state.tasks
 
     def last(self, task: str) -> Published | None:
         return self._state.tasks.get(task)
@@ -60,13 +71,13 @@ class TargetFolder:
         folder_of: Callable[[str], Path],
     ) -> None:
         """Replace what `phases` last gave. `folder_of` finds a task's files in the cache."""
-        with locked(self._private / "lock"):
+        with locked(self.private / "lock"):
             before = self._read_state()
             kept = {name: old for name, old in before.tasks.items() if old.phase not in phases}
             after = _State(kept | results)
 
             # All copying is done before the first file is replaced, so a full disk loses nothing.
-            staging = self._private / "staging"
+            staging = self.private / "staging"
             shutil.rmtree(staging, ignore_errors=True)
             staging.mkdir()
             try:
@@ -76,6 +87,7 @@ class TargetFolder:
                         staged[name] = staging / str(len(staged))
                         stored = folder_of(task) / name.removeprefix(f"{published.folder}/")
                         shutil.copyfile(stored, staged[name])
+                self._check_free(staged.keys() - _owned(before))
                 self._write_state(_State(before.tasks, before.leftovers | staged.keys()))
                 self._remove(_owned(before) - _owned(after))
                 for name, copy in staged.items():
@@ -90,20 +102,32 @@ class TargetFolder:
         last = {name for name, old in self._state.tasks.items() if old.phase in phases}
         return last <= results.keys() and not self._state.leftovers
 
-    def clean(self, reports: Iterable[str]) -> None:
-        if not self._private.is_dir():
+    def clean(self) -> None:
+        if not self.private.is_dir():
             return
-        with locked(self._private / "lock"):
-            self._remove(_owned(self._read_state()) | set(reports))
-        shutil.rmtree(self._private)
+        with locked(self.private / "lock"):
+            self._remove(_owned(self._read_state()) | self._reports)
+        shutil.rmtree(self.private)
         with contextlib.suppress(OSError):
             self.path.rmdir()
         self._state = _State()
 
-    def write_report(self, name: str, content: bytes) -> None:
-        self._private.mkdir(parents=True, exist_ok=True)
-        write_atomically(self.path / name, content)
+    def write_reports(self, reports: dict[str, bytes]) -> None:
+        self.private.mkdir(parents=True, exist_ok=True)
+        for name, content in reports.items():
+            write_atomically(self.path / name, content)
         self.hasher.save()
+
+    def _check_free(self, names: Iterable[str]) -> None:
+        for name in sorted(names) if self._is_chosen else ():
+            if (self.path / name).exists() and not name.startswith(_PRIVATE):
+                message, at = (
+                    "mlbuild did not write this, and will not replace it",
+                    Place(str(self.path / name)),
+                )
+                raise mistake(
+                    "foreign-file", message, at, "move it, or choose another folder with -o"
+                )
 
     def _digest(self, name: str) -> str | None:
         try:
@@ -112,7 +136,7 @@ class TargetFolder:
             return None
 
     def _remove(self, names: Iterable[str]) -> None:
-        for name in names:
+        for name in filter(is_inside, names):
             (self.path / name).unlink(missing_ok=True)
             for folder in Path(name).parents[:-1]:
                 shutil.rmtree(self.path / folder / "__pycache__", ignore_errors=True)
@@ -120,13 +144,14 @@ class TargetFolder:
                     (self.path / folder).rmdir()
 
     def _read_state(self) -> _State:
+        path = self.private / "state"
         try:
-            return unseal((self._private / "state").read_bytes(), _State) or _State()
+            return unseal(path.read_bytes(), _State, path) or _State()
         except (FileNotFoundError, NotADirectoryError):
             return _State()
 
     def _write_state(self, state: _State) -> None:
-        write_atomically(self._private / "state", seal(state))
+        write_atomically(self.private / "state", seal(state))
         self._state = state
 
 

@@ -1,6 +1,5 @@
 """A task is plain data: it can be hashed, compared with its last run and sent elsewhere."""
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,7 @@ from msgspec import Struct
 from mlbuild.diagnostics import Diagnostic, Key
 
 Outcome = Literal["executed", "up-to-date", "from-cache", "skipped", "failed"]
-RELATIONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+Runs = Literal["if-needed", "always", "never"]
 
 
 class Source(Struct, frozen=True):
@@ -39,6 +38,9 @@ class Requirement(Struct, frozen=True):
     bound: float
     at: Key
 
+    def __str__(self) -> str:
+        return f"{'.'.join(self.value).removeprefix('metrics.')} {self.relation} {self.bound:.10g}"
+
 
 class Task(Struct, frozen=True, kw_only=True):
     """A unit of work. Its key covers `action`, `params`, `inputs`, `tools` and its code."""
@@ -62,6 +64,11 @@ class Task(Struct, frozen=True, kw_only=True):
     report: tuple[str, ...] = ()
     """Where the result goes in `report.json`, less `private` and the `summary` that is printed."""
     requirements: tuple[Requirement, ...] = ()
+    is_shared: bool = False
+    """Whether its result is worth a trip to the remote cache, and may be stored there."""
+    runs: Runs = "if-needed"
+    only_restores: bool = False
+    """The action copies a result that was made elsewhere, so its outcome is `from-cache`."""
     phase: str = ""
     """Set by mlbuild, from the hook that returned the task."""
 
@@ -85,10 +92,8 @@ class Context:
     params: dict[str, Any]
     hints: dict[str, Any]
     inputs: dict[str, Path]
-    files: dict[str, list[str]]
-    """For each input that is a folder, the files in it that the key covers, in sorted order."""
-    digests: dict[str, str]
-    """Of the content of each input."""
+    files: dict[str, dict[str, str]]
+    """For each input that is a folder, the SHA-256 of each file that the key covers, by name."""
     output: Path
     scratch: Path
     """Kept after an interruption for the next run with the same key, and removed on success."""

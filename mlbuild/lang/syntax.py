@@ -8,7 +8,7 @@ from pathlib import Path
 import lark
 
 from mlbuild.diagnostics import Place, ProjectError, listing, mistake
-from mlbuild.documents import read_text
+from mlbuild.documents import read_text, syntax_mistake
 
 MAX_DEPTH = 200
 _TERMINALS = {
@@ -113,4 +113,5 @@ def _syntax_error(
     shown = closing if len(choices) > 8 and closing else choices
     at = Place(file, max(failure.line, 1), max(failure.column, 1), max(length, 1))
     help = f"expected {'one of ' if len(shown) > 1 else ''}{listing(sorted(shown), most=12)}"
-    return mistake("syntax", f"unexpected {found.replace('the ', '', 1)[:60]}", at, help)
+    help = "a comment starts with //" if found == "`#`" else help
+    return syntax_mistake(f"unexpected {found.replace('the ', '', 1)[:60]}", text, at, help)

@@ -1,9 +1,11 @@
 """What the planning hooks are told about a build."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from mlbuild.engine.task import Output
+from mlbuild.engine.task import Output, Runs
 from mlbuild.project.manifest import Manifest
 from mlbuild.project.outline import ELABORATION, NetworkOutline
 from mlbuild.project.settings import ComponentSettings
@@ -17,6 +19,10 @@ class Build:
     """Those that will run."""
     networks: dict[str, NetworkOutline]
     """Each once, however many instances of it the root has."""
+    training: Runs
+    """What `-f` asks for."""
+    result: Callable[[str], dict[str, Any]]
+    """That of a task of an earlier phase. It is empty if the task did not succeed."""
 
     @property
     def trained(self) -> dict[str, NetworkOutline]:

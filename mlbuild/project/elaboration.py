@@ -43,7 +43,7 @@ class _Elaboration:
         self.summary = ""
         self.networks: dict[str, NetworkOutline] = {}
         folders = {
-            path: context.files[name]
+            path: sorted(context.files[name])
             for name, path in context.inputs.items()
             if name.startswith("sources ")
         }

@@ -1,8 +1,9 @@
 """A manifest that has been checked, with the plugins that it calls for."""
 
+import functools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -10,14 +11,18 @@ from typing import Any, Generic, TypeVar
 from mlbuild.data.settings import SPLITS, Dataset, is_url
 from mlbuild.diagnostics import Diagnostic, Key, Problems, error, mistake, suggest
 from mlbuild.engine.files import walk
+from mlbuild.project.dependencies import resolve_dependencies
 from mlbuild.project.extensions import Backend, DataFormat, Target
 from mlbuild.project.overlays import Overlaid
 from mlbuild.project.plugins import Plugins
+from mlbuild.project.repository import Version
 from mlbuild.project.settings import (
     NAME_PATTERN,
     BackendSettings,
+    CacheSettings,
     ComponentSettings,
     ProjectSettings,
+    RepositorySettings,
     Tables,
     TargetSettings,
 )
@@ -44,10 +49,13 @@ class Manifest:
     components: dict[str, ComponentSettings]
     overrides: dict[str, list[dict[str, Any]]]
     targets: dict[str, Configured[Target, TargetSettings]]
+    cache: CacheSettings
+    repository: RepositorySettings
+    dependencies: dict[str, Version]
 
     def relative(self, path: str) -> str:
         """One spelling of a path, from the project's folder wherever it lies below it."""
-        full = Path(os.path.normpath(self.folder / Path(path.replace("\\", "/")).expanduser()))
+        full = _full_path(path, self.folder, self.dependencies)
         return (
             full.relative_to(self.folder) if full.is_relative_to(self.folder) else full
         ).as_posix()
@@ -55,17 +63,29 @@ class Manifest:
     def missing(self, path: str, at: Key) -> Iterator[Diagnostic]:
         """An error if the path leads nowhere."""
         if not (full := self.folder / self.relative(path)).exists():
-            help = f"paths start from the manifest's folder, {self.folder}"
+            help = f"looked for {full}"
             if full.parent.is_dir() and (names := [entry.name for entry in full.parent.iterdir()]):
                 help = advice if (advice := suggest(full.name, names)).endswith("?") else help
             yield error("missing-file", f"{path} does not exist", at, help)
 
 
-def check_manifest(overlaid: Overlaid) -> tuple[Manifest, Plugins]:
+def _full_path(path: str, folder: Path, dependencies: dict[str, Version]) -> Path:
+    """`@NAME/...` is a file of a dependency."""
+    first, _, rest = (path := path.replace("\\", "/")).partition("/")
+    if first.startswith("@") and first[1:] in dependencies:
+        folder, path = dependencies[first[1:]].folder, rest
+    return Path(os.path.normpath(folder / os.path.expanduser(path)))  # noqa: PTH111
+
+
+def check_manifest(overlaid: Overlaid, digest: Callable[[str], str]) -> tuple[Manifest, Plugins]:
     """Goes as far as it can past each mistake, and raises them together."""
-    data, problems, plugins = overlaid.data, Problems(), Plugins(overlaid.folder)
+    data, folder, problems = overlaid.data, overlaid.folder, Problems()
+    plugins, dependencies = Plugins(folder), {}
     with problems.collecting():
         tables = convert(data, Tables)
+    if _table(data, "dependencies"):
+        problems.raise_errors()  # datasets may lie in them
+        dependencies = resolve_dependencies(tables, folder, digest)
     names = _table(data, "project").get("plugins")
     for name in names if isinstance(names, list) else ():
         with problems.collecting():
@@ -77,8 +97,10 @@ def check_manifest(overlaid: Overlaid) -> tuple[Manifest, Plugins]:
     datasets, targets = {}, {}
     for name, table in _tables(data, "datasets"):
         with problems.collecting():
-            datasets[name] = read_dataset(table, ("datasets", name), overlaid.folder, plugins)
-    for name, table in _tables(data, "targets") or [("host", {})]:
+            find = functools.partial(_full_path, folder=folder, dependencies=dependencies)
+            datasets[name] = read_dataset(table, ("datasets", name), find, plugins)
+    has_root = "root" in _table(data, "project")
+    for name, table in _tables(data, "targets") or [("host", {})] * has_root:
         with problems.collecting():
             targets[name] = _target(name, table, plugins)
     for name, table in _tables(data, "components"):
@@ -86,26 +108,35 @@ def check_manifest(overlaid: Overlaid) -> tuple[Manifest, Plugins]:
             at, help = ("components", name, "dataset"), suggest(used, _table(data, "datasets"))
             problems.add(error("unknown-name", f"there is no [datasets.{used}]", at, help))
     problems.raise_errors()
+    if not has_root and (
+        targets or tables.components or not any(d.settings.publish for d in datasets.values())
+    ):
+        raise mistake(
+            "missing-key", "`root` is missing in `project`", ("project",), "name a component"
+        )
     manifest = Manifest(
-        folder=overlaid.folder,
+        folder=folder,
         project=tables.project,
         backend=Configured(backend, tables.backend),
         datasets=datasets,
         components=tables.components,
         overrides=overlaid.overrides,
         targets=targets,
+        cache=tables.cache,
+        repository=tables.repository,
+        dependencies=dependencies,
     )
     return manifest, plugins
 
 
 def read_dataset(
-    table: dict[str, Any], key: Key, folder: Path, plugins: Plugins
+    table: dict[str, Any], key: Key, find: Callable[[str], Path], plugins: Plugins
 ) -> Configured[DataFormat, Dataset]:
     given = [table[name] for name in ("path", *SPLITS) if name in table]
     if name := table.get("format", "python" if "function" in table else None):
         kind = plugins.get(DataFormat, str(name), (*key, "format"))
     elif given:
-        kind = format_of(given[0], (*key, "path" if "path" in table else "train"), folder, plugins)
+        kind = format_of(given[0], (*key, "path" if "path" in table else "train"), find, plugins)
     else:
         kind = next(iter(plugins.all(DataFormat).values()))  # to name a misspelt `path`
     settings = convert(table, kind.settings, key)
@@ -115,11 +146,13 @@ def read_dataset(
     return Configured(kind, settings)
 
 
-def format_of(location: Any, at: Key | None, folder: Path, plugins: Plugins) -> DataFormat:
+def format_of(
+    location: Any, at: Key | None, find: Callable[[str], Path], plugins: Plugins
+) -> DataFormat:
     """By the end of a file's name, or for a folder by that of the first file known in it."""
     path = str(next(iter(location.values()), "") if isinstance(location, dict) else location)
     formats = plugins.all(DataFormat)
-    full = folder / Path(path.replace("\\", "/")).expanduser()
+    full = find(path)
     for name in walk(full) if full.is_dir() else [path.partition("?")[0]]:
         for kind in formats.values():
             is_possible = kind.reads_folders or not full.is_dir()

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mlbuild.engine.task import Runs
+
 
 @dataclass(frozen=True)
 class Options:
@@ -16,3 +18,8 @@ class Options:
     models: str | None = None
     root: str | None = None
     output: str | None = None
+    training: Runs = "if-needed"
+    jobs: int = 1
+    locked: bool = False
+    cache: Path | None = None
+    """In place of the user's cache and the remote one."""

@@ -2,9 +2,9 @@
 
 import hashlib
 import importlib
-import importlib.metadata
 import importlib.util
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -18,10 +18,13 @@ from msgspec.structs import replace
 from mlbuild import hookspecs
 from mlbuild.diagnostics import BuildError, Diagnostic, Key, Place, listing, mistake, suggest
 from mlbuild.project.extensions import Backend, DataFormat, Extension, Layer, Target
+from mlbuild.references import resolve
+from mlbuild.runtime import installed
 
 E = TypeVar("E", bound=Extension)
 _NOUNS = {Backend: "backend", Target: "kind of target", Layer: "layer", DataFormat: "data format"}
 _HOOKS = [name for name in vars(hookspecs) if name.startswith("mlbuild_")]
+_LOADING = threading.RLock()
 _RETIRED = ("mxnet", "gluon", "caffe2")
 
 
@@ -38,14 +41,14 @@ class Plugins:
         if name.endswith(".py"):
             self._register(name, lambda: load_file(self._folder / name, at), at)
             return
-        points = {point.value: point for point in self._entry_points if point.name == name}
+        points = sorted(self._entry_points.get(name, ()))
         if not points:
-            help = f"install it, or name a .py file; {suggest(name, self._entry_points.names)}"
+            help = f"install it, or name a .py file; {suggest(name, self._entry_points)}"
             raise mistake("unknown-plugin", f"no plugin `{name}` is installed", at, help)
         if len(points) > 1:
-            message = f"several installed plugins are called `{name}`: {listing(sorted(points))}"
+            message = f"several installed plugins are called `{name}`: {listing(points)}"
             raise mistake("plugin", message, at, "uninstall all but one")
-        self._register(name, points.popitem()[1].load, at)
+        self._register(name, lambda: _imported(points[0]), at)
 
     def all(self, kind: type[E]) -> dict[str, E]:
         found = (extension for extension, _ in self._provided.values())
@@ -54,7 +57,7 @@ class Plugins:
     def get(self, kind: type[E], name: str, at: Key) -> E:
         """An installed plugin of the same name is loaded if no other provides it."""
         key = kind, name.lower()
-        if key not in self._provided and name.lower() in self._entry_points.names:
+        if key not in self._provided and name.lower() in self._entry_points:
             self.load(name.lower(), at)
         if isinstance(extension := self._provided.get(key, (None,))[0], kind):
             return extension
@@ -76,8 +79,11 @@ class Plugins:
                 yield from (replace(found, severity="warning") for found in failure.diagnostics)
 
     @cached_property
-    def _entry_points(self) -> importlib.metadata.EntryPoints:
-        return importlib.metadata.entry_points(group="mlbuild")
+    def _entry_points(self) -> dict[str, set[str]]:
+        points: dict[str, set[str]] = {}
+        for name, value in installed.entry_points("mlbuild"):
+            points.setdefault(name, set()).add(value)
+        return points
 
     def _register(self, name: str, load: Callable[[], Any], at: Key) -> None:
         with _blamed(name, "to load", at):
@@ -103,7 +109,7 @@ class Plugins:
 
     def _unknown(self, kind: type[E], name: str, at: Key) -> BuildError:
         """The build has failed by now, so every plugin may be loaded to find advice."""
-        for other in sorted(self._entry_points.names):
+        for other in sorted(self._entry_points):
             try:
                 self.load(other, at)
             except BuildError:
@@ -115,6 +121,10 @@ class Plugins:
             choices = " or ".join(sorted(self.all(kind)))
             help = f"its makers have retired it; the same sources build with {choices}"
         return mistake("unknown-name", f"there is no {_NOUNS[kind]} `{name}`", at, help)
+
+
+def _imported(value: str) -> Any:
+    return resolve(value) if ":" in value else importlib.import_module(value)
 
 
 def _called(implementation: pluggy.HookImpl, arguments: dict[str, Any]) -> list[Any]:
@@ -129,6 +139,11 @@ def load_file(path: Path, at: Key) -> ModuleType:
     if not path.is_file():
         raise mistake("missing-file", f"{path.name} does not exist", at, f"looked for {path}")
     source = path.read_bytes()
+    with _LOADING:
+        return _module_of(source, path)
+
+
+def _module_of(source: bytes, path: Path) -> ModuleType:
     name = f"mlbuild_local_{hashlib.sha256(source).hexdigest()[:16]}"
     if name not in sys.modules or sys.modules[name].__file__ != str(path):
         spec = importlib.util.spec_from_file_location(name, path)

@@ -9,10 +9,14 @@ from pathlib import Path
 import msgspec
 
 from mlbuild.diagnostics import BuildError, Diagnostic, Key, Place, Problems, error, mistake
+from mlbuild.engine.caches import Caches
+from mlbuild.engine.remote import RemoteFolder
 from mlbuild.engine.scheduler import Engine, TaskRun
+from mlbuild.engine.shared_cache import SharedCache
 from mlbuild.engine.target import TargetFolder
 from mlbuild.engine.task import Event, Task
 from mlbuild.hookspecs import PHASES
+from mlbuild.project import lock
 from mlbuild.project.build import Build
 from mlbuild.project.manifest import Manifest, check_manifest
 from mlbuild.project.options import Options
@@ -20,16 +24,15 @@ from mlbuild.project.outline import ELABORATION, Outline, elaboration_task
 from mlbuild.project.overlays import Overlaid, find_folder, overlay
 from mlbuild.project.plugins import Plugins
 
-REPORT = "report.json"
+REPORTS = REPORT, JUNIT = "report.json", "junit.xml"
 
 
 class Session:
     def __init__(self, options: Options, listener: Callable[[Event], None]) -> None:
-        self._options = options
+        self.options = options
         self._listener = listener
-        self.directory = options.directory
-        self._overlaid: Overlaid | None = None
         self._manifest_path: Path | None = None
+        self._overlaid: Overlaid | None = None
         self._build: Build | None = None
         self.problems = Problems()
         self.outline = Outline()
@@ -37,23 +40,19 @@ class Session:
 
     @cached_property
     def folder(self) -> Path:
-        folder, self._manifest_path = find_folder(self._options)
+        folder, self._manifest_path = find_folder(self.options)
         return folder
-
-    @property
-    def has_folder(self) -> bool:
-        """Whether a project has been found."""
-        return "folder" in vars(self)
 
     @cached_property
     def target(self) -> TargetFolder:
-        options = self._options
+        options = self.options
         path = options.directory / options.output if options.output else self.folder / "target"
-        return TargetFolder(Path(os.path.abspath(path)))  # noqa: PTH100
+        return TargetFolder(Path(os.path.abspath(path)), REPORTS, bool(options.output))  # noqa: PTH100
 
     @cached_property
     def engine(self) -> Engine:
-        return Engine(self.folder, self.target, cache_folder(), self.problems, self._emit)
+        jobs = self.options.jobs
+        return Engine(self.folder, self.target, self._caches, self.problems, self._emit, jobs)
 
     @property
     def manifest(self) -> Manifest:
@@ -65,7 +64,11 @@ class Session:
 
     @property
     def runs(self) -> list[TaskRun]:
-        return list(self.engine.runs.values()) if "engine" in vars(self) else []
+        return list(self.engine.runs.values()) if self.has("engine") else []
+
+    def has(self, part: str) -> bool:
+        """Whether the session got as far as its `folder`, its `target` or its `engine`."""
+        return part in vars(self)
 
     @contextmanager
     def failures_noted(self) -> Iterator[None]:
@@ -84,38 +87,63 @@ class Session:
             help = "build again to go on from here"
             self.problems.add(error("interrupted", "the build was interrupted", help=help))
             self.status = 130
+        finally:
+            if self.has("_caches"):
+                self._caches.close()
 
     def elaborate(self, root: str | None = None) -> None:
         """Reads the sources. Their mistakes are noted, and do not yet stop the build."""
-        self.engine.run([elaboration_task(self.manifest, self.plugins, root)])
-        self.outline = msgspec.convert(self.engine.runs[ELABORATION].result, Outline)
+        if root or self.manifest.project.root:
+            self.engine.run([elaboration_task(self.manifest, self.plugins, root)])
+            self.outline = msgspec.convert(self.engine.runs[ELABORATION].result, Outline)
 
     def build(self, goal: str) -> Build:
         """Runs the phases up to `goal`. `target/` changes only if all of them succeed."""
-        self.validate(goal)
-        return self.finish()
-
-    def validate(self, goal: str) -> None:
-        """The first half of `build`."""
-        self.elaborate()
-        phases = PHASES[: PHASES.index(goal) + 1]
-        self._build = Build(self.manifest, self.target.path, phases, self.outline.networks)
-        self.engine.run(self._plan("validate", self._build), keep_going=True)
-        self.stop_at_errors()
-
-    def finish(self) -> Build:
-        """The second half of `build`."""
-        build = self._build
-        assert build is not None
-        tasks = [task for phase in build.phases[1:] for task in self._plan(phase, build)]
-        self.stop_at_errors()
-        self.engine.run(tasks)
-        self.stop_at_errors()
-        self.engine.publish(build.phases)
+        build = self.validate(goal)
+        self.finish(build)
         return build
 
-    def clean(self) -> None:
-        self.target.clean([REPORT])
+    def validate(self, goal: str) -> Build:
+        """The first part of `build`."""
+        if self.options.locked and self._lock is None:
+            raise mistake(
+                "no-lock", f"there is no {lock.FILE}", help="write it with `mlbuild lock`"
+            )
+        self.elaborate()
+        build = self._build = Build(
+            manifest=self.manifest,
+            target=self.target.path,
+            phases=PHASES[: PHASES.index(goal) + 1],
+            networks=self.outline.networks,
+            training=self.options.training,
+            result=lambda task: self.engine.runs[task].result if task in self.engine.runs else {},
+        )
+        self.engine.run(self._plan("validate", build), keep_going=True)
+        self.stop_at_errors()
+        return build
+
+    def finish(self, build: Build) -> None:
+        """The rest of `build`. After an error the later phases are planned, and skipped."""
+        for phase in build.phases[1:]:
+            self.run_phase(phase, build)
+        self.stop_at_errors()
+        self.engine.publish(build.phases)
+
+    def run_phase(self, phase: str, build: Build, only_looks: bool = False) -> None:
+        self.engine.run(self._plan(phase, build), keep_going=only_looks, only_looks=only_looks)
+        if self.options.locked and self._lock and not (self.problems.has_errors or only_looks):
+            for drift in lock.differences(self._lock, self.current_lock(), phase):
+                message = "; ".join(
+                    [f"the build differs from the lock in {drift.message}", *drift.environment]
+                )
+                help = "undo the change, or accept it with `mlbuild lock`"
+                at = lock.place_in_lock(self.folder, drift.key)
+                self.problems.add(error("lock-drift", message, at, help))
+                self.engine.status = 1
+
+    def current_lock(self) -> lock.Lock:
+        versions = self.manifest.dependencies.values()
+        return lock.lock_of(self.engine.results, {v.coordinates: v.digest for v in versions})
 
     def stop_at_errors(self) -> None:
         if self.problems.has_errors:
@@ -127,14 +155,32 @@ class Session:
         """Where a diagnostic points, with a path that holds from any working directory."""
         if isinstance(at, tuple):
             at = self._overlaid.locate(at) if self._overlaid else None
-        if at is None or at.file.startswith("<") or Path(at.file).is_absolute():
+        if at is None or at.file.startswith("<") or not self.has("folder"):
             return at
         return msgspec.structs.replace(at, file=str(self.folder / at.file))
 
     @cached_property
     def _checked(self) -> tuple[Manifest, Plugins]:
-        self._overlaid = overlay(self.folder, self._manifest_path, self._options)
-        return check_manifest(self._overlaid)
+        hasher = self.target.hasher  # first, so that a broken manifest still leaves a report
+        self._overlaid = overlay(self.folder, self._manifest_path, self.options)
+        return check_manifest(self._overlaid, hasher.digest)
+
+    @cached_property
+    def _lock(self) -> lock.Lock | None:
+        return lock.read_lock(self.folder)
+
+    @cached_property
+    def _caches(self) -> Caches:
+        settings, shared = self.manifest.cache, None
+        url = os.environ.get("MLBUILD_REMOTE_CACHE", settings.remote)
+        if url and not self.options.cache:
+            remote = RemoteFolder(url, settings.timeout, self.folder)
+            shared = SharedCache(remote, settings.push, self.problems.add)
+        elif settings.push and not url:
+            help = "set cache.remote or MLBUILD_REMOTE_CACHE"
+            raise mistake("missing-key", "there is no cache to push to", ("cache", "push"), help)
+        folder = self.options.cache or cache_folder()
+        return Caches(folder, self.target.private / "cache", shared, self.problems.add)
 
     def _plan(self, phase: str, build: Build) -> list[Task]:
         tasks = []

@@ -1,18 +1,22 @@
 """The schema of a manifest, whichever kind of file it comes from."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from mlbuild.schema import Count, Settings
+from mlbuild.schema import Count, Positive, Settings
 
-NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._+-]{0,79}\Z"
+_NAME = r"[A-Za-z0-9][A-Za-z0-9._+-]{0,79}"
+_BYTES = {"B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
+NAME_PATTERN = rf"^{_NAME}\Z"
 REQUIREMENT_PATTERN = (
     r"^\s*(>=|<=|>|<)\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)\s*$"
 )
-SIZE_PATTERN = r"^\s*([0-9]+(?:\.[0-9]+)?)\s*(B|KiB|MiB|GiB|kB|MB|GB)\s*$"
+SIZE_PATTERN = r"^\s*([0-9]{1,18}(?:\.[0-9]+)?)\s*(B|KiB|MiB|GiB|kB|MB|GB)?\s*$"
 
 Name = Annotated[str, Meta(pattern=NAME_PATTERN, description="text of letters, digits and . _ + -")]
+Coordinates = Annotated[str, Meta(pattern=rf"^{_NAME}:{_NAME}\Z", description='"name:version"')]
 Device = Annotated[str, Meta(pattern=r"^(cpu|cuda(:[0-9]+)?)\Z", description="cpu, cuda or cuda:N")]
 Bound = Annotated[str, Meta(pattern=REQUIREMENT_PATTERN, description='a bound such as ">= 0.97"')]
 Size = Annotated[str, Meta(pattern=SIZE_PATTERN, description='a size such as "128 KiB" or "2 MB"')]
@@ -21,7 +25,8 @@ Size = Annotated[str, Meta(pattern=SIZE_PATTERN, description='a size such as "12
 class ProjectSettings(Settings, frozen=True, kw_only=True):
     name: Name
     version: Name = "0.1.0"
-    root: str
+    root: str | None = None
+    """Only a project that just publishes datasets has none."""
     sources: str | tuple[str, ...] = "models"
     plugins: tuple[str, ...] = ()
 
@@ -58,6 +63,17 @@ class TargetSettings(Settings, frozen=True, kw_only=True):
     budget: Budget = Budget()
 
 
+class CacheSettings(Settings, frozen=True, kw_only=True):
+    remote: str | None = None
+    push: bool = False
+    timeout: Positive = 10.0
+
+
+class RepositorySettings(Settings, frozen=True, kw_only=True):
+    remote: str | None = None
+    timeout: Positive = 60.0
+
+
 class Tables(Settings, frozen=True, kw_only=True):
     """Datasets and targets are checked later, each by the schema of its own kind."""
 
@@ -66,4 +82,12 @@ class Tables(Settings, frozen=True, kw_only=True):
     datasets: dict[str, dict[str, Any]] = {}
     components: dict[str, ComponentSettings] = {}
     targets: dict[str, dict[str, Any]] = {}
+    dependencies: dict[str, Coordinates] = {}
+    cache: CacheSettings = CacheSettings()
+    repository: RepositorySettings = RepositorySettings()
     profiles: dict[str, dict[str, Any]] = {}
+
+
+def size_in_bytes(text: str) -> int | None:
+    found = re.match(SIZE_PATTERN, text)
+    return int(float(found[1]) * _BYTES[found[2] or "B"]) if found else None

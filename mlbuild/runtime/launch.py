@@ -28,15 +28,26 @@ def main(folder: Path) -> int:
     from .framework import TrainingError
     from .loop import Training
     from .progress import reporter
+    from .receipt import edited_files
 
     report = reporter(options.events)
     recipe = json.loads((folder / "recipe.json").read_text("utf-8"))
     frozen = {name.rpartition(".")[0] for name, p in recipe["parameters"].items() if "frozen" in p}
-    setting = {"backend": backend["name"], "device": options.device, "threads": backend["threads"]}
+    setting = {
+        "backend": backend["name"],
+        "code": backend["code"],
+        "device": options.device,
+        "threads": backend["threads"],
+    }
     try:
+        # Under mlbuild, these files have just been checked.
+        edited = [] if options.events else edited_files(folder, options.data)
+        if edited:
+            print(f"warning: {', '.join(edited)} changed, so mlbuild will not adopt these weights")
+        origin = {"environment": setting | found, "edited": edited}
         adapter = importlib.import_module("adapter").Adapter
         framework = adapter(options.device, backend["threads"], frozen)
-        training = Training(framework, recipe, folder, options.data, setting | found)
+        training = Training(framework, recipe, folder, options.data, origin)
         training.run(options.checkpoint, options.checkpoint_period, report)
         report({"kind": "result", **training.save(options.output)})
         options.checkpoint.unlink(missing_ok=True)
@@ -44,6 +55,10 @@ def main(folder: Path) -> int:
         report(
             {"kind": "error", "code": failure.code, "message": str(failure), "help": failure.help}
         )
+        return 1
+    except OSError as failure:
+        help = "check that the data is there, and the free space and permissions of the output"
+        report({"kind": "error", "code": "system", "message": str(failure), "help": help})
         return 1
     except KeyboardInterrupt:
         return 130

@@ -1,6 +1,5 @@
 """Epochs, early stopping and checkpoints; and the files that a finished run leaves."""
 
-import hashlib
 import json
 import math
 import signal
@@ -20,6 +19,7 @@ from .learner import Learner
 from .metrics import improves, rounded
 from .progress import Report
 from .randomness import generator
+from .receipt import write_receipt
 from .schedules import learning_rate
 
 SAMPLE_ROWS = 64
@@ -32,13 +32,14 @@ _DIVERGENCE_HELP = (
 
 class Training:
     def __init__(
-        self, framework: Framework, recipe: Json, folder: Path, data: Path, environment: Json
+        self, framework: Framework, recipe: Json, folder: Path, data: Path, origin: Json
     ) -> None:
+        """`origin` goes into the receipt, and a checkpoint of another origin is not resumed."""
         self._recipe = recipe
         self._config = recipe["config"]
         self._folder = folder
         self._data = Dataset(data)
-        self._identity = {"recipe": recipe["hash"], "environment": environment}
+        self._identity = {"recipe": recipe["hash"], **origin}
         self._learner = Learner(framework, recipe, self._data)
         rows, size = len(self._data.splits["train"]), self._config["batch_size"]
         # A last batch of one row joins the one before, since BatchNorm cannot work on it.
@@ -97,17 +98,14 @@ class Training:
             metrics["kept_epoch"] = self._best_epoch()
 
         folder.mkdir(parents=True, exist_ok=True)
-        content = safetensors.numpy.save(weights)
-        digest = hashlib.sha256(content).hexdigest()
-        (folder / "weights.safetensors").write_bytes(content)
+        (folder / "weights.safetensors").write_bytes(safetensors.numpy.save(weights))
         # What the framework itself gives, for `mlbuild verify` to hold a package against.
         rows = slice(min(SAMPLE_ROWS, self._config["batch_size"]))
         outputs = self._learner.run(*splits["test"].take(rows))[0]
         ports = {port: outputs[port] for port in self._recipe["objectives"]}
         (folder / "outputs.safetensors").write_bytes(safetensors.numpy.save(ports))
-        receipt = {"format": 1, "weights": digest, **self._identity}
-        for name, value in ("metrics.json", metrics), ("receipt.json", receipt):
-            (folder / name).write_bytes(json.dumps(value, indent=1).encode() + b"\n")
+        (folder / "metrics.json").write_bytes(json.dumps(metrics, indent=1).encode() + b"\n")
+        digest = write_receipt(folder, self._identity)
         return {"weights": digest, "metrics": test, "step": self._state.step}
 
     def _first_state(self) -> checkpoints.State:

@@ -1,15 +1,15 @@
-"""What about this machine can change trained weights. Run as a script, it prints that as JSON.
+"""What about this machine can change trained weights.
 
 This file imports only the standard library, since it runs before any framework is loaded.
 """
 
-import importlib.metadata
-import json
 import os
 import platform
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+
+from .installed import version
 
 _TUNING_PREFIXES = (
     "ATEN_", "DNNL_", "GOMP_", "KMP_", "MKL_", "MKLDNN_", "NPY_", "NVIDIA_TF32", "OMP_", "ONEDNN_",
@@ -58,16 +58,3 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 1 << 28)
         ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 25)
-
-
-def version(library: str) -> str | None:
-    for name in library.split("|"):
-        try:
-            return importlib.metadata.version(name)
-        except importlib.metadata.PackageNotFoundError:
-            continue
-    return None
-
-
-if __name__ == "__main__":
-    print(json.dumps(describe(sys.argv[1], sys.argv[2:])))

@@ -161,5 +161,5 @@ class Project:
             str(path): (self / folder / path).read_bytes()
             for path in paths
             if (self / folder / path).is_file()
-            and not str(path).startswith((".mlbuild", "report."))
+            and not str(path).startswith((".mlbuild", "report.", "junit."))
         }

@@ -1,0 +1,146 @@
+"""`mlbuild.lock`: the hashes that a build gave, and enough beside them to say why they differ."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from mlbuild.diagnostics import Key, Place, check_format, mistake
+from mlbuild.documents import read_toml, spell_key
+from mlbuild.engine.files import digest_of, write_atomically
+from mlbuild.engine.target import Published
+from mlbuild.schema import Settings, convert
+
+FILE = "mlbuild.lock"
+FORMAT = 1
+_HEADER = "# Written by `mlbuild lock`. Commit it; `mlbuild --locked` holds a build to it."
+
+Cause = Literal["inputs", "result"]
+
+
+class LockedNetwork(Settings, frozen=True, kw_only=True):
+    data: str
+    recipe: str
+    weights: str = ""
+    environment: dict[str, str | int] = {}
+    """Where it was trained. This only explains a difference, and is never one itself."""
+
+
+class LockedPackage(Settings, frozen=True, kw_only=True):
+    sources: str
+    """A digest of the model, less its weights, and of the target's settings."""
+    sha256: str
+    environment: dict[str, str | int] = {}
+
+
+class LockedDependency(Settings, frozen=True, kw_only=True):
+    sha256: str
+
+
+class Lock(Settings, frozen=True, kw_only=True):
+    format: int = FORMAT
+    dependencies: dict[str, LockedDependency] = {}
+    networks: dict[str, LockedNetwork] = {}
+    packages: dict[str, LockedPackage] = {}
+
+
+class Difference(NamedTuple):
+    key: Key
+    cause: Cause
+    message: str
+    environment: list[str]
+    """How the setting of the two results differs."""
+
+
+def lock_of(tasks: Mapping[str, Published], dependencies: Mapping[str, str]) -> Lock:
+    """Of as much as these tasks have given."""
+    networks, packages = {}, {}
+    for task, published in tasks.items():
+        (verb, _, name), result = task.partition(":"), published.record.result
+        if verb == "generate" and "recipe" in result:
+            trained = tasks.get(f"train:{name}")
+            own = trained.record.result if trained else {}
+            is_current = own.get("recipe") == result["recipe"]
+            networks[name] = LockedNetwork(
+                data=result["private"]["data"] or "",
+                recipe=result["recipe"],
+                weights=own["weights"] if is_current else "",
+                environment=own["private"]["environment"] if is_current else {},
+            )
+        elif verb == "package" and _is_of_these_weights(published, tasks):
+            description = published.description
+            sources = digest_of([description.params, description.inputs["model"].digest])
+            code: dict[str, str | int] = {"generator": digest_of(description.code)[:16]}
+            packages[name] = LockedPackage(
+                sources=sources, sha256=result["sha256"], environment=code
+            )
+    pinned = {name: LockedDependency(sha256=digest) for name, digest in dependencies.items()}
+    return Lock(dependencies=pinned, networks=networks, packages=packages)
+
+
+def _is_of_these_weights(package: Published, tasks: Mapping[str, Published]) -> bool:
+    """A later `train` may have replaced the weights that a package was made from."""
+    outputs = {task.folder: digest_of(task.record.files) for task in tasks.values()}
+    inputs = package.description.inputs
+    trained = (name for name in inputs if name.startswith("trained/"))
+    return "model" in inputs and all(outputs.get(name) == inputs[name].digest for name in trained)
+
+
+def read_lock(folder: Path) -> Lock | None:
+    if not (path := folder / FILE).is_file():
+        return None
+    document = read_toml(path)
+    if not isinstance(version := document.data.get("format"), int):
+        help = "write it again with `mlbuild lock`"
+        raise mistake("missing-key", "this lock has no `format`", Place(str(path)), help)
+    check_format(version, FORMAT, path)
+    return convert(document.data, Lock, locate=document.locate)
+
+
+def write_lock(folder: Path, lock: Lock) -> None:
+    lines = [_HEADER, f"format = {lock.format}"]
+    for section in ("dependencies", "networks", "packages"):
+        for name, entry in sorted(msgspec.to_builtins(getattr(lock, section)).items()):
+            lines += ["", f"[{spell_key((section, name))}]"]
+            for key, value in entry.items():
+                pairs = sorted(value.items()) if isinstance(value, dict) else [("", value)]
+                lines += [
+                    f"{spell_key((key, *filter(None, [k])))} = {json.dumps(v)}" for k, v in pairs
+                ]
+    write_atomically(folder / FILE, "\n".join([*lines, ""]).encode())
+
+
+_STEPS: list[tuple[str, str, str, Cause]] = [
+    ("dependencies", "sha256", "generate", "inputs"),
+    ("networks", "data", "generate", "inputs"),
+    ("networks", "recipe", "generate", "inputs"),
+    ("networks", "weights", "train", "result"),
+    ("packages", "sources", "package", "inputs"),
+    ("packages", "sha256", "package", "result"),
+]
+_NOUNS = {"dependencies": "dependency", "networks": "network", "packages": "package"}
+
+
+def differences(old: Lock, new: Lock, phase: str) -> Iterator[Difference]:
+    """In what `phase` settles. Causes come before their effects."""
+    for section, field, _, cause in (step for step in _STEPS if step[2] == phase):
+        before, after = getattr(old, section), getattr(new, section)
+        for name in sorted(before.keys() | after.keys()):
+            if name not in before or name not in after:
+                fault = "is new" if name in after else "is no longer built"
+                yield Difference(
+                    (section, name), "inputs", f"the {_NOUNS[section]} {name} {fault}", []
+                )
+            elif (was := getattr(before[name], field)) != (now := getattr(after[name], field)):
+                what = "content" if field == "sha256" else field
+                message = f"the {what} of the {_NOUNS[section]} {name}: {was[:12]} -> {now[:12]}"
+                one, other = (getattr(each[name], "environment", {}) for each in (before, after))
+                moved = [k for k in one | other if one.get(k) != other.get(k)]
+                setting = [f"{k}: {one.get(k, 'none')} -> {other.get(k, 'none')}" for k in moved]
+                yield Difference((section, name, field), cause, message, setting)
+
+
+def place_in_lock(folder: Path, key: Key) -> Place:
+    return read_toml(folder / FILE).locate(key)

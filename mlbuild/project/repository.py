@@ -1,0 +1,150 @@
+"""Repositories of published versions: one on this machine, and perhaps a remote one.
+
+A version is `<name>/<version>/index`, which lists its files with their digests. Beside it they lie
+under their names in the local repository, and under their digests in a remote one. The index comes
+last and is never replaced, so a version is whole or absent, and keeps its bytes.
+"""
+
+import io
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlbuild.diagnostics import BuildError, Key, Place, error, mistake
+from mlbuild.engine.files import Listing, digest_of, is_inside, list_folder, locked, walk
+from mlbuild.engine.remote import RemoteFolder, UnreachableError
+from mlbuild.engine.sealing import seal, unseal
+
+_INDEX = "index"
+
+
+@dataclass(frozen=True)
+class Version:
+    coordinates: str
+    """`name:version`"""
+    folder: Path
+    files: Listing
+
+    @property
+    def digest(self) -> str:
+        return digest_of(_essence(self.files))
+
+
+class Repositories:
+    def __init__(self, remote: RemoteFolder | None) -> None:
+        self.remote = remote
+        if chosen := os.environ.get("MLBUILD_REPOSITORY"):
+            self.local = Path(chosen).expanduser().absolute()
+        else:
+            import platformdirs
+
+            self.local = platformdirs.user_data_path("mlbuild", appauthor=False) / "repository"
+
+    def install(self, coordinates: str, files: Mapping[str, Path]) -> Version:
+        with self._adding(coordinates) as folder:
+            for name, path in files.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, folder / name)
+        version = self._installed(coordinates)
+        assert version is not None
+        return version
+
+    def deploy(self, version: Version) -> None:
+        assert self.remote is not None
+        remote, folder = self.remote, version.coordinates.replace(":", "/")
+        with _reachable():
+            if not remote.exists(f"{folder}/{_INDEX}"):
+                for name, digest in version.files.items():
+                    with (version.folder / name).open("rb") as source:
+                        remote.write(f"{folder}/{digest}", source)
+                remote.write(f"{folder}/{_INDEX}", io.BytesIO(seal(version.files)), replace=False)
+            found = _index(remote.read(f"{folder}/{_INDEX}") or b"", f"{remote}/{folder}")
+        _check_same(version.coordinates, found, version.files, remote)
+
+    def resolve(self, coordinates: str, at: Key, digest: Callable[[str], str]) -> Version:
+        """From the local repository, which fetches it if need be. Every file is checked."""
+        version = self._installed(coordinates) or self._fetched(coordinates, at)
+        found = set(walk(version.folder))
+        for name in sorted(found | version.files.keys()):
+            if name not in found or digest(f"{version.folder}/{name}") != version.files.get(name):
+                message = f"this file of {coordinates} is not as it was published"
+                help = f"remove {version.folder.parent}, so that it is fetched or installed again"
+                raise BuildError(error("damaged", message, Place(f"{version.folder}/{name}"), help))
+        return version
+
+    def _installed(self, coordinates: str) -> Version | None:
+        folder = self.local.joinpath(*coordinates.split(":"))
+        if not folder.is_dir():
+            return None
+        content = (folder / _INDEX).read_bytes() if (folder / _INDEX).is_file() else b""
+        return Version(coordinates, folder / "files", _index(content, folder))
+
+    def _fetched(self, coordinates: str, at: Key) -> Version:
+        remote, prefix = self.remote, coordinates.replace(":", "/")
+        with _reachable():
+            if remote is None or (content := remote.read(f"{prefix}/{_INDEX}")) is None:
+                places = f"{self.local}{f' or in {remote}' if remote else ''}"
+                help = "run `mlbuild install` in its project, or set repository.remote"
+                raise mistake("unknown-dependency", f"{coordinates} is not in {places}", at, help)
+            with self._adding(coordinates) as folder:
+                for name, digest in _index(content, f"{remote}/{prefix}").items():
+                    if not remote.download(f"{prefix}/{digest}", folder / name, digest):
+                        message = f"{name} of {coordinates} is damaged or missing in {remote}"
+                        raise BuildError(error("damaged", message, at, "tell its publisher"))
+        version = self._installed(coordinates)
+        assert version is not None
+        return version
+
+    @contextmanager
+    def _adding(self, coordinates: str) -> Iterator[Path]:
+        """Gives a folder to fill, which then becomes the version unless that exists."""
+        name, version = coordinates.split(":")
+        staging = self.local / name / f".{version}.partial"
+        with locked(self.local / name / f".{version}.lock"):
+            shutil.rmtree(staging, ignore_errors=True)
+            (staging / "files").mkdir(parents=True)
+            try:
+                yield staging / "files"
+                files = list_folder(staging / "files")
+                if known := self._installed(coordinates):
+                    _check_same(coordinates, known.files, files, self.local)
+                else:
+                    (staging / _INDEX).write_bytes(seal(files))
+                    staging.rename(self.local / name / version)
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+
+
+def _index(content: bytes, where: object) -> Listing:
+    files = unseal(content, Listing, where)
+    if files is None or not all(map(is_inside, files)):
+        help = "restore it, or remove that version and publish it again"
+        raise BuildError(error("damaged", f"the index in {where} is damaged", help=help))
+    return files
+
+
+def _essence(files: Listing) -> Listing:
+    """Less what tells only of when and where the same bytes were built."""
+    return {
+        n: sha for n, sha in files.items() if not n.endswith((".provenance.json", "/receipt.json"))
+    }
+
+
+def _check_same(coordinates: str, published: Listing, offered: Listing, where: object) -> None:
+    old, new = _essence(published), _essence(offered)
+    if changed := sorted(name for name in old | new if old.get(name) != new.get(name)):
+        message = f"{coordinates} is in {where} already, with another {changed[0]}"
+        help = "a published version never changes: raise project.version"
+        raise BuildError(error("already-published", message, ("project", "version"), help))
+
+
+@contextmanager
+def _reachable() -> Iterator[None]:
+    try:
+        yield
+    except UnreachableError as failure:
+        help = "check `repository.remote`, and your access"
+        raise BuildError(error("repository", str(failure), help=help)) from None
