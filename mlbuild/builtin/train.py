@@ -68,4 +68,4 @@ def _crash(status: int, log: Path) -> BuildError:
     lines = log.read_text("utf-8", errors="replace").splitlines()[-_LOG_LINES:]
     how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
     help = "if memory ran out, lower batch_size; the next build resumes from the last checkpoint"
-    return BuildError(error("training-failed", "\n  ".join([f"training {how}", *lines]), help=help))
+    return BuildError(error("training-failed", "\n".join([f"training {how}", *lines]), help=help))

@@ -9,9 +9,12 @@ _WIDTH = 100
 _COLOURS = {"error": "\x1b[1;31m", "warning": "\x1b[1;33m"}
 
 
-def printable(text: str) -> str:
-    """Users' text must not steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else " " if c.isspace() else "?" for c in text)
+def printable(text: str, line_break: str = " ") -> str:
+    """Users' text must not steer the terminal, nor start a line that CI takes for a command."""
+    if text.isprintable():
+        return text
+    shown = (c if c.isprintable() or c == "\n" else " " if c.isspace() else "?" for c in text)
+    return "".join(shown).replace("\n", line_break)
 
 
 def format_diagnostic(diagnostic: Diagnostic, place: Place | None, is_coloured: bool) -> str:
@@ -26,7 +29,7 @@ def format_diagnostic(diagnostic: Diagnostic, place: Place | None, is_coloured: 
     head = f"{diagnostic.severity}[{diagnostic.code}]"
     if is_coloured:
         head = f"{_COLOURS[diagnostic.severity]}{head}\x1b[0m"
-    return head + printable("\n".join(lines)) + "\n"
+    return head + "\n".join(printable(line, "\n   | ") for line in lines) + "\n"
 
 
 def _excerpt(place: Place) -> list[str]:

@@ -40,7 +40,7 @@ def write_summary(session: Session, path: Path) -> None:
 
 
 def _escaped(text: str, more: str = "") -> str:
-    return re.sub(f"[%\n{more}]", lambda found: f"%{ord(found[0]):02X}", printable(text))
+    return re.sub(f"[%\n{more}]", lambda found: f"%{ord(found[0]):02X}", printable(text, "\n"))
 
 
 def _markdown(text: str) -> str:

@@ -30,5 +30,5 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
             f"network   {name}",
             *(f"  {key:8}{network[key]}" for key in ("recipe", "weights")),
         ]
-    console.say(printable("\n".join(lines)))
+    console.say("\n".join(map(printable, lines)))
     return {"archive": found}

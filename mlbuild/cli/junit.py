@@ -56,4 +56,4 @@ def junit_xml(session: Session) -> bytes:
 
 
 def _text(text: str) -> str:
-    return escape(printable(text))  # XML has no way to hold a control character
+    return escape(printable(text, "\n"))  # XML has no way to hold a control character

@@ -45,6 +45,6 @@ def compile_program(sources: Sequence[Path], includes: Sequence[Path], program: 
     arguments = [command, *extra, *flags, *map(str, sources), "-lm", "-o", str(program)]
     run = subprocess.run(arguments, capture_output=True, text=True, errors="replace", check=False)
     if run.returncode != 0:
-        message = "\n  ".join(["the package does not compile", *run.stderr.splitlines()[:20]])
+        message = "\n".join(["the package does not compile", *run.stderr.splitlines()[:20]])
         help = "check that CC is a C99 compiler for this machine, with its C library installed"
         raise BuildError(error("compile-failed", message, help=help))

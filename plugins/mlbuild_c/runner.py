@@ -62,7 +62,7 @@ class Runner:
         run = subprocess.run([self._program, entry], input=given, capture_output=True, check=False)
         if run.returncode != 0:
             lines = run.stderr.decode(errors="replace").splitlines()[:20]
-            message = "\n  ".join([f"the package crashed, with status {run.returncode}", *lines])
+            message = "\n".join([f"the package crashed, with status {run.returncode}", *lines])
             raise BuildError(error("package-crashed", message, help=_HELP))
         return run.stdout
 

@@ -1,0 +1,249 @@
+"""Keys follow meaning: every key of the schema changes the right tasks, and only those."""
+
+import importlib.metadata
+import os
+import shutil
+import sys
+
+import pytest
+
+from mlbuild.data.settings import Csv
+from mlbuild.lang import config
+from mlbuild.project.settings import BackendSettings, ProjectSettings, Tables
+from mlbuild.runtime import installed
+from mlbuild_c import Settings
+from support.projects import NETWORK, Project
+
+NOTHING, PACKAGE, TRAINING = set(), {"package"}, {"train", "package"}
+CONFIG = "components.Net.config"
+
+# For each table: its schema, and for each key a value and the long tasks that it makes due.
+TABLES = {
+    "project": (
+        ProjectSettings,
+        {"name": ("other", PACKAGE), "version": ("2", PACKAGE), "root": ("net", NOTHING)}
+        | {"sources": ("./models/", NOTHING), "plugins": ('["toy_backend.py", "torch"]', NOTHING)},
+    ),
+    "backend": (
+        BackendSettings,
+        {"name": ("torch", TRAINING), "device": ("cuda", TRAINING), "threads": (2, TRAINING)}
+        | {"reproducibility": ("native", TRAINING), "python": ("./python", NOTHING)},
+    ),
+    "datasets.points": (
+        Csv,
+        dict.fromkeys(["train", "validation", "reconstruct", "window", "group", "ignore", "sha256"])
+        | {
+            "path": ("copy.csv", NOTHING),
+            "format": ("csv", NOTHING),
+            "test": ("copy.csv", TRAINING),
+        }
+        | {"split": ("{test=0.3}", TRAINING), "seed": (1, TRAINING), "label": (3, NOTHING)}
+        | {"classes": ('["right", "left"]', TRAINING), "columns": ('["y", "x"]', TRAINING)}
+        | {"delimiter": (",", NOTHING), "decimal": (".", NOTHING), "header": ("true", NOTHING)}
+        | {"encoding": ("latin-1", NOTHING), "publish": ("true", NOTHING)},
+    ),
+    CONFIG: (
+        config.Config,
+        {"num_epoch": (4, TRAINING), "batch_size": (8, TRAINING), "optimizer": ("sgd", TRAINING)}
+        | {"loss": ("l2", TRAINING), "normalize": ("false", TRAINING), "seed": (1, TRAINING)}
+        | {"shuffle_data": ("false", TRAINING), "initializer": ("normal", TRAINING)}
+        | {"initial_weights": ("start.safetensors", TRAINING), "freeze": ('["*"]', TRAINING)}
+        | {"clip_global_grad_norm": (1, TRAINING), "class_weights": ("balanced", TRAINING)}
+        | {"augment": ("{noise=0.1}", TRAINING), "early_stopping": ("{}", TRAINING)}
+        | {
+            "eval_train": ("true", TRAINING),
+            "context": ("gpu", TRAINING),
+            "eval_metric": ("f1", NOTHING),
+        }
+        | {"log_period": (7, NOTHING), "checkpoint_period": (1, NOTHING)}
+        | {"load_checkpoint": ("false", NOTHING), "learning_method": ("supervised", NOTHING)},
+    ),
+    f"{CONFIG}.optimizer": (
+        config.Adam,
+        dict.fromkeys(
+            ["learning_rate", "weight_decay", "learning_rate_decay", "rescale_grad"],
+            (0.5, TRAINING),
+        )
+        | dict.fromkeys(["clip_gradient", "beta1", "beta2", "epsilon"], (0.5, TRAINING))
+        | dict.fromkeys(
+            ["step_size", "power", "learning_rate_minimum"], (2, NOTHING)
+        )  # unused while fixed
+        | {"learning_rate_policy": ("cosine", TRAINING)},
+    ),
+    "targets.host": (
+        Settings,
+        {
+            "kind": ("c", NOTHING),
+            "require": ('{f1="> 0"}', NOTHING),
+            "budget": ('{ram="1 MiB"}', NOTHING),
+        }
+        | {"platform": ("host", NOTHING), "precision": ("float32", NOTHING)},
+    ),
+}
+
+
+def due(project, *arguments):
+    run = project.run("status", *arguments)
+    assert run.errors == []
+    assert run.status == bool(run.report["pending"])
+    assert run.trained == []
+    return {name.partition(":")[0] for name in run.report["pending"]} & TRAINING
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_each_key_makes_the_right_tasks_due(small, table):
+    schema, changes = TABLES[table]
+    assert set(changes) == set(schema.__struct_fields__), "a new key needs a row here"
+    small.build("package")
+    shutil.copy(small / "points.csv", small / "copy.csv")
+    shutil.copy(small / "target/trained/Net/weights.safetensors", small / "start.safetensors")
+    small.write("python", f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
+    (small / "python").chmod(0o755)
+    # Keys with no value here need other data; the tests of data show that they reach its bytes.
+    found = {
+        key: due(small, "-D", f"{table}.{key}={change[0]}")
+        for key, change in changes.items()
+        if change
+    }
+    assert found == {key: change[1] for key, change in changes.items() if change}
+
+
+def test_every_table_of_the_manifest_is_covered_or_cannot_change_a_result():
+    covered = {table.partition(".")[0] for table in TABLES}
+    assert set(Tables.__struct_fields__) - covered == {
+        "profiles",
+        "cache",
+        "repository",
+        "dependencies",
+    }
+
+
+def test_a_spelled_out_default_a_touch_and_a_move_make_nothing_due(small, tmp_path):
+    small.build("package")
+    small.edit("models/Net.conf", "0.2", "2e-1 beta1: 0.9").edit(
+        "models/Net.conf", "num_", "loss: cross_entropy num_"
+    )
+    small.edit("models/Net.emadl", "units=2", "no_bias=false, units=1+1")
+    os.utime(small / "points.csv")
+    moved = Project(small.folder.rename(tmp_path / "moved"))
+    assert moved.run("status").status == 0
+    assert moved.build("package").executed == []
+
+
+def test_an_edit_that_keeps_the_size_and_the_time_of_a_file_is_seen(small, monkeypatch):
+    monkeypatch.setattr("mlbuild.engine.hasher._SETTLING_NS", 0)
+    small.build("package"), small.build("package")
+    before = (small / "points.csv").stat()
+    small.edit("points.csv", "0.55,", "0.56,")
+    os.utime(small / "points.csv", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert due(small) == TRAINING
+
+
+def test_status_gives_reasons_and_leaves_the_outputs(small):
+    assert small.run("status").report["pending"] == ["prepare:Net", "generate:Net", "train:Net"]
+    small.build("train")
+    assert small.run("status").status == 0
+    before = small.snapshot()
+    run = small.edit("models/Net.conf", "0.2", "0.3").run("status", "package")
+    assert (run.status, run.task("train:Net")["reasons"]) == (
+        1,
+        ["optimizer.learning_rate: 0.2 -> 0.3"],
+    )
+    assert run.task("package:host")["reasons"] == ["after train:Net"]
+    assert small.snapshot() == before
+
+
+def test_prepared_data_survives_a_new_layer(small):
+    small.build("generate")
+    small.edit("models/Net.emadl", "point ->", "point -> Tanh() ->")
+    assert small.build("generate").executed == ["validate", "generate:Net"]
+
+
+def test_a_framework_upgrade_retrains_and_says_so(small, tmp_path, monkeypatch):
+    small.edit("toy_backend.py", '("pluggy",)', '("toy-framework",)')
+    for version in ("1.0", "1.1"):
+        (tmp_path / version / f"toy_framework-{version}.dist-info").mkdir(parents=True)
+        monkeypatch.syspath_prepend(tmp_path / version)
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path / version))
+        run = small.build("train")
+    assert (run.trained, run.task("train:Net")["reasons"]) == (
+        ["Net"],
+        ["toy-framework: 1.0 -> 1.1"],
+    )
+
+
+def test_installed_distributions_are_found_as_importlib_finds_them():
+    points = importlib.metadata.entry_points(group="mlbuild")
+    assert set(installed.entry_points("mlbuild")) == {(point.name, point.value) for point in points}
+    for name in ("numpy", "PyYAML", "mlbuild-tool", "Jinja2"):
+        assert installed.version(f"absent|{name}") == importlib.metadata.version(name)
+
+
+def test_a_plugin_retrains_only_if_it_generates_other_bytes(small):
+    small.build("train")
+    assert small.append("toy_backend.py", "# a remark").build("train").executed == ["generate:Net"]
+    assert small.edit("toy_backend.py", "100 *", "101 *").build("train").trained == ["Net"]
+
+
+@pytest.fixture
+def pair(small):
+    """Two networks, of which A has a generic and a parent configuration."""
+    small.write(
+        "models/A.emadl",
+        NETWORK.replace("Net", "A<Z n>").replace("point ->", "point -> FullyConnected(units=n) ->"),
+    )
+    small.write("models/A.conf", "configuration A extends Parent { seed: 1 }")
+    small.write("models/Parent.conf", "configuration Parent { num_epoch: 1 seed: 2 }")
+    small.write(
+        "models/Both.emadl",
+        """component Both { ports in Q^{2} p, out Q^{2} first, out Q^{2} second;
+            instance A<2> a; instance Net b;
+            connect p -> a.point, b.point; connect a.scores -> first; connect b.scores -> second; }""",
+    )
+    small.edit("mlbuild.toml", 'root = "Net"', 'root = "Both"')
+    return small.append("mlbuild.toml", '[components.A]\ndataset = "points"\n')
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "trained"),
+    [
+        ("models/Parent.conf", "num_epoch: 1", "num_epoch: 2", ["A"]),
+        ("models/Parent.conf", "seed: 2", "seed: 3", []),
+        ("models/Both.emadl", "A<2>", "A<3>", ["A"]),
+        ("models/Both.emadl", "Net b", "Net b, c; connect p -> c.point", []),
+        ("models/Net.conf", "16", "17", ["Net"]),
+        ("points.csv", "0.55,", "0.56,", ["A", "Net"]),
+    ],
+)
+def test_a_change_retrains_exactly_the_networks_that_it_reaches(pair, file, old, new, trained):
+    pair.build("train")
+    assert sorted(pair.edit(file, old, new).build("train").trained) == trained
+
+
+def test_jobs_run_at_once_and_give_the_same_hashes(pair, tmp_path, monkeypatch):
+    serial = pair.copy(tmp_path / "serial").build("package")
+    monkeypatch.setenv("MLBUILD_CACHE_DIR", str(tmp_path / "another cache"))
+    # Each training waits until the other has started, so this ends only if they overlap.
+    meeting = f"""
+        import os, time
+        os.makedirs(folder := "{tmp_path}/met", exist_ok=True)
+        Path(folder, str(os.getpid())).touch()
+        assert any(len(os.listdir(folder)) == 2 or time.sleep(0.05) for _ in range(600))
+    """
+    pair.edit("toy_backend.py", '        np.seterr(all="ignore")\n', meeting + "\n")
+    assert pair.build("package", "-j", "2").report["packages"] == serial.report["packages"]
+
+
+def test_f_y_retrains_and_f_n_never_does(small):
+    run = small.run("train", "-f", "n")
+    assert (run.status, run.error["code"], run.trained) == (1, "no-weights", [])
+    first, forced = small.build("train"), small.build("train", "-f", "y")
+    assert (forced.trained, forced.task("train:Net")["reasons"], forced.network) == (
+        ["Net"],
+        ["forced"],
+        first.network,
+    )
+    assert small.build("clean", "package", "-f", "n").outcome("train:Net") == "from-cache"
+    assert (
+        "seed: 0 -> 1" in small.run("train", "-f", "n", "-D", f"{CONFIG}.seed=1").error["message"]
+    )

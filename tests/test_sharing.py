@@ -1,0 +1,235 @@
+"""The remote cache and the repositories, in a shared folder and on an S3 server on loopback."""
+
+import os
+import socket
+import uuid
+
+import fsspec
+import pytest
+
+from mlbuild.engine.remote import RemoteFolder
+from mlbuild.engine.sealing import seal, unseal
+from mlbuild.engine.store import Record
+from support.projects import Project
+from support.tools import need_module, need_program
+
+SECRET = "a-secret-key-of-the-tests"
+PUSH = ("-D", "cache.push=true")
+
+
+@pytest.fixture(scope="module")
+def s3_server():
+    need_module("s3fs"), need_module("moto")
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    server.stop()
+
+
+def use_s3(monkeypatch, address):
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    variables = {"ENDPOINT_URL": address, "ACCESS_KEY_ID": "id", "SECRET_ACCESS_KEY": SECRET}
+    for name, value in (
+        variables | {"DEFAULT_REGION": "us-east-1", "EC2_METADATA_DISABLED": "true"}
+    ).items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+
+
+@pytest.fixture(params=["folder", "s3"])
+def remote(request, tmp_path, monkeypatch):
+    """Its URL, and its files as a mapping."""
+    url = str(tmp_path / "remote")
+    if request.param == "s3":
+        use_s3(monkeypatch, request.getfixturevalue("s3_server"))
+        fsspec.filesystem("s3").mkdir(bucket := uuid.uuid4().hex)
+        url = f"s3://{bucket}/team"
+    return url, fsspec.get_mapper(url, use_listings_cache=False)
+
+
+@pytest.fixture
+def newcomer(small, tmp_path, monkeypatch):
+    """Makes a clone on what stands for another machine."""
+
+    def clone():
+        machine = tmp_path / uuid.uuid4().hex
+        monkeypatch.setenv("MLBUILD_CACHE_DIR", str(machine / "cache"))
+        monkeypatch.setenv("MLBUILD_REPOSITORY", str(machine / "repository"))
+        return small.copy(machine / "project")
+
+    return clone
+
+
+def test_the_remote_cache_is_read_only_until_told_to_push(small, remote, newcomer, tmp_path):
+    url, files = remote
+    first = small.append("mlbuild.toml", f'[cache]\nremote = "{url}"').build("package")
+    assert list(files) == []
+    assert small.build("package", *PUSH).executed == []
+    run = newcomer().build("package", "-f", "n")
+    assert (run.outcome("train:Net"), run.outcome("package:host"), run.warnings) == (
+        "from-cache",
+        "from-cache",
+        [],
+    )
+    assert run.report["packages"] == first.report["packages"]
+    assert not any(content.startswith(b"\x93NUMPY") for content in files.values())  # no data
+    stored = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    assert not any(
+        SECRET.encode() in content for content in [*stored, *files.values(), run.text.encode()]
+    )
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda content: content[:-1] + bytes([content[-1] ^ 1]), lambda content: content[:9], None],
+)
+def test_a_damaged_remote_object_is_named_rebuilt_and_replaced(small, remote, newcomer, damage):
+    url, files = remote
+    weights = (
+        small.append("mlbuild.toml", f'[cache]\nremote = "{url}"')
+        .build("train", *PUSH)
+        .network["weights"]
+    )
+    content = files.pop(name := f"v1/objects/{weights}")
+    if damage:
+        files[name] = damage(content)
+    run = newcomer().build("train", *PUSH)
+    assert (run.trained, run.network["weights"], name in run.warnings[0]["message"]) == (
+        ["Net"],
+        weights,
+        True,
+    )
+    assert newcomer().build("train").trained == []
+
+
+def test_a_remote_record_cannot_write_outside_its_folder(small, newcomer, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLBUILD_REMOTE_CACHE", str(tmp_path / "remote"))
+    small.build("train", *PUSH)
+    (path,) = (tmp_path / "remote/v1/records").iterdir()
+    record = unseal(path.read_bytes(), Record, path)
+    record.files[str(tmp_path / "outside")] = record.files["../../outside"] = record.files[
+        "metrics.json"
+    ]
+    path.write_bytes(seal(record))
+    assert newcomer().build("train").trained == ["Net"]
+    assert list(tmp_path.rglob("outside")) == []
+
+
+@pytest.mark.parametrize("writes", range(5))
+def test_an_upload_that_is_cut_short_leaves_no_entry(small, remote, newcomer, monkeypatch, writes):
+    url, files = remote
+    small.append("mlbuild.toml", f'[cache]\nremote = "{url}"')
+    copy, calls = RemoteFolder._copy, iter(range(writes, -9, -1))
+
+    def cut_short(self, source, destination):
+        if next(calls):
+            return copy(self, source, destination)
+        destination.write(source.read(10))
+        raise ConnectionResetError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(RemoteFolder, "_copy", cut_short)
+        assert small.build("train", *PUSH).warnings[0]["code"] == "remote-cache"
+    assert len(files) == writes
+    small.build("train", *PUSH)
+    run = newcomer().build("train")
+    assert (run.trained, run.warnings) == ([], [])
+
+
+def test_a_remote_that_never_answers_is_one_warning(small, monkeypatch):
+    need_module("s3fs")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        use_s3(monkeypatch, f"http://127.0.0.1:{silent.getsockname()[1]}")
+        small.append(
+            "mlbuild.toml", '[cache]\nremote = "s3://bucket/team"\ntimeout = 1.5\npush = true'
+        )
+        run = small.spawn("package", timeout=50)
+    assert (run.status, run.trained) == (0, ["Net"])
+    assert [warning["message"].rpartition(": ")[2] for warning in run.warnings] == [
+        "no answer in 1.5 s"
+    ]
+
+
+def test_a_password_in_the_address_is_not_shown(small, monkeypatch):
+    monkeypatch.setenv(
+        "MLBUILD_REMOTE_CACHE", f"nowhere://me:{SECRET}@127.0.0.1/cache?token={SECRET}"
+    )
+    run = small.build("train")
+    assert "nowhere://127.0.0.1/cache" in run.warnings[0]["message"]
+    assert SECRET not in run.text + str(run.report)
+
+
+def user_of(small, folder):
+    """A project that trains on the data and from the weights of `small:0.1.0`."""
+    user = small.copy(folder).edit("mlbuild.toml", 'name = "small"', 'name = "user"')
+    (user / "points.csv").unlink()
+    user.edit("mlbuild.toml", "points.csv", "@base/datasets/points/points.csv")
+    user.edit(
+        "models/Net.conf",
+        "num_epoch: 3",
+        'num_epoch: 0 initial_weights: "@base/trained/Net/weights.safetensors"',
+    )
+    return user.append("mlbuild.toml", '\n[dependencies]\nbase = "small:0.1.0"')
+
+
+@pytest.fixture
+def publisher(small):
+    need_program("cc")
+    return small.edit("mlbuild.toml", '"side"', '"side"\npublish = true')
+
+
+def test_a_deployed_version_serves_another_project_and_never_changes(
+    publisher, remote, newcomer, tmp_path
+):
+    url, files = remote
+    assert publisher.run("deploy").error["code"] == "missing-key"
+    first = publisher.append("mlbuild.toml", f'[repository]\nremote = "{url}"').build("deploy")
+    assert (
+        newcomer().build("deploy").report["published"]["sha256"]
+        == first.report["published"]["sha256"]
+    )
+    before = dict(files)
+    run = newcomer().edit("models/Net.conf", "0.2", "0.3").run("deploy")
+    assert (run.status, run.error["code"], dict(files)) == (1, "already-published", before)
+
+    newcomer()
+    user = user_of(publisher, tmp_path / "user")
+    assert user.build("lock").network["weights"] == first.network["weights"]
+    assert first.report["published"]["sha256"] in (user / "mlbuild.lock").read_text()
+    user.build("inspect", "target/dependencies/base/small-0.1.0-host.tar")
+
+    newcomer()
+    files[f"small/0.1.0/{first.network['weights']}"] = b"other"
+    assert user.run("validate").error["code"] == "damaged"
+
+
+def test_an_installed_version_is_checked_and_pinned(publisher, tmp_path, monkeypatch):
+    user = user_of(publisher, tmp_path / "user")
+    assert user.run("validate").error["code"] == "unknown-dependency"
+    publisher.build("install"), user.build("lock")
+    assert (
+        publisher.run("install", "-D", "datasets.points.seed=1").error["code"]
+        == "already-published"
+    )
+
+    Project(tmp_path / "repository").append(
+        "small/0.1.0/files/datasets/points/points.csv", "1,1,left\n"
+    )
+    assert user.run("validate").error["code"] == "damaged"
+    monkeypatch.setenv("MLBUILD_REPOSITORY", str(tmp_path / "another repository"))
+    publisher.build("install", "-D", "datasets.points.seed=1")
+    assert user.run("validate").error["code"] == "lock-drift"
+
+
+def test_data_is_published_only_when_asked_and_needs_no_network(small, project):
+    need_program("cc")
+    assert not any(
+        name.startswith("datasets/") for name in small.build("install").report["published"]["files"]
+    )
+    small.write(
+        "mlbuild.toml",
+        'project.name = "data"\ndatasets.d = { path = "points.csv", publish = true }',
+    )
+    assert list(small.build("install").report["published"]["files"]) == ["datasets/d/points.csv"]
