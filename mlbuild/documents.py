@@ -5,19 +5,18 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import tomli
+from msgspec import Struct
 
 from mlbuild.diagnostics import Key, Place, ProjectError, mistake
 
 MAX_TEXT_BYTES = 1 << 20
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Struct, frozen=True):
     data: dict[str, Any]
     locate: Callable[[Key], Place]
     """Where a key stands, or else the nearest table around it."""

@@ -1,12 +1,13 @@
 """`target/junit.xml`: a test case for each task and each requirement, for CI to show."""
 
 from collections.abc import Iterator, Sequence
-from html import escape
 from typing import NamedTuple
 
 from mlbuild.cli.diagnostics import printable
 from mlbuild.diagnostics import Diagnostic
 from mlbuild.project.session import Session
+
+_ENTITIES = {ord(sign): f"&#{ord(sign)};" for sign in '<>&"'}
 
 
 class Case(NamedTuple):
@@ -56,4 +57,4 @@ def junit_xml(session: Session) -> bytes:
 
 
 def _text(text: str) -> str:
-    return escape(printable(text, "\n"))  # XML has no way to hold a control character
+    return printable(text, "\n").translate(_ENTITIES)  # XML has no way to hold a control character

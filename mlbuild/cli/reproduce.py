@@ -2,9 +2,10 @@
 
 import argparse
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from mlbuild.cli.arguments import Parser, command_parser
 from mlbuild.cli.console import Console

@@ -45,9 +45,10 @@ def list_folder(folder: Path) -> Listing:
     return {path.relative_to(folder).as_posix(): file_digest(path) for path in paths}
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes, scratch: Path | None = None) -> None:
+    """`scratch`, on the same disk, takes the file that a killed process may leave behind."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
+    temporary = (scratch or path.parent) / f".{path.name}.{os.urandom(6).hex()}"
     try:
         temporary.write_bytes(content)
         temporary.replace(path)

@@ -3,9 +3,10 @@
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from mlbuild.diagnostics import BuildError, Diagnostic, Problems, mistake
 from mlbuild.engine.caches import Caches
@@ -15,12 +16,11 @@ from mlbuild.engine.target import TargetFolder
 from mlbuild.engine.task import Event, Outcome, Task
 
 
-@dataclass
-class TaskRun:
+class TaskRun(Struct):
     task: Task
     outcome: Outcome = "skipped"
-    reasons: list[str] = field(default_factory=list)
-    result: dict[str, Any] = field(default_factory=dict)
+    reasons: list[str] = []
+    result: dict[str, Any] = {}
     seconds: float = 0.0
     errors: Sequence[Diagnostic] = ()
     verdicts: Sequence[Verdict] = ()

@@ -115,7 +115,7 @@ class TargetFolder:
     def write_reports(self, reports: dict[str, bytes]) -> None:
         self.private.mkdir(parents=True, exist_ok=True)
         for name, content in reports.items():
-            write_atomically(self.path / name, content)
+            write_atomically(self.path / name, content, self.private)
         self.hasher.save()
 
     def _check_free(self, names: Iterable[str]) -> None:

@@ -1,7 +1,6 @@
 """A task is plain data: it can be hashed, compared with its last run and sent elsewhere."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -85,8 +84,7 @@ class Event(Struct, frozen=True):
     data: dict[str, Any] = {}
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(Struct, frozen=True):
     """All that an action may read, and where it may write."""
 
     params: dict[str, Any]
@@ -98,5 +96,5 @@ class Context:
     scratch: Path
     """Kept after an interruption for the next run with the same key, and removed on success."""
     progress: Callable[[dict[str, Any]], None]
-    diagnostics: list[Diagnostic] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = []
     """Stored with the result, and shown again whenever it is reused."""

@@ -1,9 +1,10 @@
 """What the planning hooks are told about a build."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from mlbuild.engine.task import Output, Runs
 from mlbuild.project.manifest import Manifest
@@ -11,8 +12,7 @@ from mlbuild.project.outline import ELABORATION, NetworkOutline
 from mlbuild.project.settings import ComponentSettings
 
 
-@dataclass(frozen=True, eq=False)
-class Build:
+class Build(Struct, frozen=True, eq=False):
     manifest: Manifest
     target: Path
     phases: tuple[str, ...]

@@ -1,16 +1,16 @@
 """What a plugin can provide. Each is a plain description, so that loading a plugin costs little."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from mlbuild.data.settings import Dataset
 from mlbuild.project.settings import TargetSettings
 from mlbuild.references import Reference
 
 
-@dataclass(frozen=True, kw_only=True)
-class Backend:
+class Backend(Struct, frozen=True, kw_only=True):
     """A framework to train with."""
 
     name: str
@@ -23,8 +23,7 @@ class Backend:
     aliases: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Target:
+class Target(Struct, frozen=True, kw_only=True):
     """A kind of package."""
 
     name: str
@@ -33,20 +32,18 @@ class Target:
     load: Reference
     """From the package's folder, its settings and a scratch folder to a `Runner`."""
     settings: type[TargetSettings] = TargetSettings
-    tools: Callable[[Any], dict[str, str]] = field(default=lambda settings: {})
+    tools: Callable[[Any], dict[str, str]] = lambda settings: {}
     """The programs that `load` needs, with versions. Raises `ProjectError` if one is missing."""
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(Struct, frozen=True):
     """A layer of the network language: a function from a `Builder` and tensors to tensors."""
 
     name: str
     function: Reference
 
 
-@dataclass(frozen=True, kw_only=True)
-class DataFormat:
+class DataFormat(Struct, frozen=True, kw_only=True):
     name: str
     read: Reference
     """From a `Request` to an iterator of `Rows`."""

@@ -4,9 +4,10 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
 
 from mlbuild.data.settings import SPLITS, Dataset, is_url
 from mlbuild.diagnostics import Diagnostic, Key, Problems, error, mistake, suggest
@@ -32,16 +33,14 @@ K = TypeVar("K")
 S = TypeVar("S")
 
 
-@dataclass(frozen=True)
-class Configured(Generic[K, S]):
+class Configured(Struct, Generic[K, S], frozen=True):
     """A table of the manifest, and the extension that it selects."""
 
     kind: K
     settings: S
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(Struct, frozen=True):
     folder: Path
     project: ProjectSettings
     backend: Configured[Backend, BackendSettings]

@@ -1,16 +1,16 @@
 """What the command line says about a project."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from mlbuild.engine.task import Runs
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Struct, frozen=True):
     directory: Path
-    profiles: list[str] = field(default_factory=list)
-    definitions: list[str] = field(default_factory=list)
+    profiles: list[str] = []
+    definitions: list[str] = []
     """Each `key=value`."""
     backend: str | None = None
     device: str | None = None

@@ -2,11 +2,11 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import tomli
+from msgspec import Struct
 
 from mlbuild.diagnostics import Key, Place, mistake, suggest
 from mlbuild.documents import Document, contains, merged, read_document, read_text
@@ -17,8 +17,7 @@ COMMAND_LINE = "<command line>"
 _FILE_NAMES = ("mlbuild.toml", "mlbuild.yaml", "mlbuild.yml", "pyproject.toml")
 
 
-@dataclass(frozen=True)
-class Overlaid:
+class Overlaid(Struct, frozen=True):
     folder: Path
     data: dict[str, Any]
     overrides: dict[str, list[dict[str, Any]]]

@@ -22,7 +22,12 @@ from mlbuild.references import resolve
 from mlbuild.runtime import installed
 
 E = TypeVar("E", bound=Extension)
-_NOUNS = {Backend: "backend", Target: "kind of target", Layer: "layer", DataFormat: "data format"}
+_NOUNS: dict[type, str] = {
+    Backend: "backend",
+    Target: "kind of target",
+    Layer: "layer",
+    DataFormat: "data format",
+}
 _HOOKS = [name for name in vars(hookspecs) if name.startswith("mlbuild_")]
 _LOADING = threading.RLock()
 _RETIRED = ("mxnet", "gluon", "caffe2")

@@ -10,8 +10,9 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from mlbuild.diagnostics import BuildError, Key, Place, error, mistake
 from mlbuild.engine.files import Listing, digest_of, is_inside, list_folder, locked, walk
@@ -21,8 +22,7 @@ from mlbuild.engine.sealing import seal, unseal
 _INDEX = "index"
 
 
-@dataclass(frozen=True)
-class Version:
+class Version(Struct, frozen=True):
     coordinates: str
     """`name:version`"""
     folder: Path
