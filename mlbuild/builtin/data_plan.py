@@ -59,14 +59,10 @@ FORMATS = (
 )
 
 
-def has_data(build: Build, network: str) -> bool:
-    return build.settings_of(network).dataset is not None
-
-
 def plan(build: Build) -> Iterator[Diagnostic | Task]:
     manifest, inputs = build.manifest, {}
-    declared = {component.dataset for component in manifest.components.values()}
-    needed = {build.settings_of(network).dataset for network in build.trained}
+    needed = set(build.datasets.values())
+    declared = needed | {component.dataset for component in manifest.components.values()}
     for name in manifest.datasets:
         if name not in declared and not manifest.datasets[name].settings.publish:
             help = f'give a component `dataset = "{name}"`, or remove it'
@@ -76,14 +72,8 @@ def plan(build: Build) -> Iterator[Diagnostic | Task]:
         elif name in needed:
             inputs[name], fetches = _inputs(manifest, name)
             yield from fetches
-    for name, network in build.trained.items():
-        if (dataset := build.settings_of(name).dataset) is None:
-            complain = error if "train" in build.phases else warning
-            table = f'[components."{network.component}"]'
-            help = f'add a [datasets.NAME], and `dataset = "NAME"` to {table}'
-            at = ("components", network.component)
-            yield complain("no-data", f"{name} has no data to train on", at, help)
-        elif dataset in inputs:
+    for name, dataset in build.datasets.items():
+        if dataset in inputs:
             yield _prepare_task(build, name, dataset, inputs[dataset])
 
 

@@ -16,25 +16,13 @@ from mlbuild.references import resolve
 
 
 def package(context: Context) -> dict[str, Any]:
-    params, inputs, started = context.params, context.inputs, now()
-    model = msgspec.json.decode(inputs["model"].read_bytes(), type=Model)
-    folders = {n: inputs[f"trained/{n}"] for n in model.networks if f"trained/{n}" in inputs}
-    receipts = {name: _read(folder / "receipt.json") for name, folder in folders.items()}
-    trained = {
-        name: Trained(
-            weights=safetensors.numpy.load_file(folder / "weights.safetensors"),
-            weights_hash=receipts[name]["weights"],
-            recipe_hash=receipts[name]["recipe"],
-            classes=_classes(_read(inputs[f"classes of {name}"])),
-            metrics=_read(folder / "metrics.json")["test"],
-        )
-        for name, folder in folders.items()
-    }
-    settings = msgspec.convert(params["settings"], resolve(params["schema"]))
-    bundle = Bundle(params["name"], params["version"], model, trained, settings)
+    params, started = context.params, now()
+    model = msgspec.json.decode(context.inputs["model"].read_bytes(), type=Model)
+    bundle = bundle_of(model, context)
     (folder := context.output / params["target"]).mkdir()
     facts = resolve(params["emit"])(bundle, folder) or {}
 
+    receipts = {n: _read(context.inputs[f"trained/{n}"] / "receipt.json") for n in bundle.trained}
     stem = f"{bundle.name}-{bundle.version}-{params['target']}"
     digest = write_archive(folder, context.output / f"{stem}.tar")
     provenance = statement(f"{stem}.tar", digest, params, receipts, started)
@@ -42,6 +30,22 @@ def package(context: Context) -> dict[str, Any]:
     sizes = [f"{byte_size(facts[key])} {word}" for key, word in _SIZES.items() if key in facts]
     summary = f"{', '.join(sizes)}   sha256 {digest[:8]}".strip()
     return {"summary": summary, "path": f"{stem}.tar", "sha256": digest, **facts}
+
+
+def bundle_of(model: Model, context: Context) -> Bundle:
+    params, inputs, trained = context.params, context.inputs, {}
+    for name in model.networks:
+        if folder := inputs.get(f"trained/{name}"):
+            receipt = _read(folder / "receipt.json")
+            trained[name] = Trained(
+                weights=safetensors.numpy.load_file(folder / "weights.safetensors"),
+                weights_hash=receipt["weights"],
+                recipe_hash=receipt["recipe"],
+                classes=_classes(_read(inputs[f"classes of {name}"])),
+                metrics=_read(folder / "metrics.json")["test"],
+            )
+    settings = msgspec.convert(params["settings"], resolve(params["schema"]))
+    return Bundle(params["name"], params["version"], model, trained, settings)
 
 
 _SIZES = {"flash": "flash", "ram": "RAM"}

@@ -1,6 +1,6 @@
 """The tasks that package the root for each target, and verify the packages."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -27,17 +27,12 @@ def check(build: Build) -> Iterator[Diagnostic]:
 
 
 def package_task(build: Build, name: str) -> Task:
-    project, target = build.manifest.project, build.manifest.targets[name]
-    inputs: dict[str, Source | Output] = {"model": build.model}
-    for network in build.trained:
-        inputs[f"trained/{network}"] = Output(f"train:{network}")
-        inputs[f"classes of {network}"] = Output(f"prepare:{network}", "dataset.json", derived=True)
+    target = build.manifest.targets[name]
     return Task(
         name=f"package:{name}",
         action="mlbuild.builtin.package:package",
-        params={"name": project.name, "version": project.version, "emit": spell(target.kind.emit)}
-        | _target_params(build, name),
-        inputs=inputs,
+        params=emit_params(build, name),
+        inputs={"model": build.model} | trained_inputs(build, build.trained),
         uses=(spell(target.kind.emit),),
         is_shared=True,
         output="packages",
@@ -74,6 +69,21 @@ def verify_task(build: Build, name: str) -> Task:
         uses=(spell(target.kind.load),),
         report=("packages", name),
         requirements=tuple(bounds),
+    )
+
+
+def trained_inputs(build: Build, networks: Iterable[str]) -> dict[str, Source | Output]:
+    inputs: dict[str, Source | Output] = {}
+    for network in (name for name in networks if name in build.trained):
+        inputs[f"trained/{network}"] = Output(f"train:{network}")
+        inputs[f"classes of {network}"] = Output(f"prepare:{network}", "dataset.json", derived=True)
+    return inputs
+
+
+def emit_params(build: Build, name: str) -> dict[str, Any]:
+    project, emit = build.manifest.project, spell(build.manifest.targets[name].kind.emit)
+    return {"name": project.name, "version": project.version, "emit": emit} | _target_params(
+        build, name
     )
 
 

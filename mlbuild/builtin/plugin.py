@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mlbuild.api import Build, DataFormat, Diagnostic, Layer, Task, hookimpl
-from mlbuild.builtin import data_plan, dependencies, package_plan, training_plan
+from mlbuild.builtin import data_plan, dependencies, package_plan, stream_plan, training_plan
 from mlbuild.lang.layers import BUILT_IN
 
 
@@ -18,6 +18,7 @@ def mlbuild_validate(build: Build) -> Iterator[Diagnostic | Task]:
     yield from data_plan.plan(build)
     yield from training_plan.check(build)
     yield from package_plan.check(build)
+    yield from stream_plan.check(build)
 
 
 @hookimpl
@@ -39,4 +40,6 @@ def mlbuild_package(build: Build) -> Iterator[Task]:
 
 @hookimpl
 def mlbuild_verify(build: Build) -> Iterator[Task]:
-    return (package_plan.verify_task(build, name) for name in build.manifest.targets)
+    for name in build.manifest.targets:
+        yield package_plan.verify_task(build, name)
+        yield from stream_plan.plan(build, name)

@@ -7,6 +7,7 @@ import msgspec
 from mlbuild.api import Context
 from mlbuild.data.needs import Needs
 from mlbuild.data.preparation import Preparation
+from mlbuild.data.preprocessing import preprocessed, raw_fields
 from mlbuild.data.reading import Part, Request
 from mlbuild.data.settings import SPLITS
 from mlbuild.diagnostics import mistake
@@ -32,8 +33,11 @@ def prepare(context: Context) -> dict[str, Any]:
 
     preparation = Preparation(needs, settings, key, context.scratch)
     warn, code = context.diagnostics.append, context.inputs.get("function")
-    request = Request(parts, preparation.fields, settings, key, warn, code)
-    preparation.gather(resolve(read)(request))
+    step = needs.preprocessing
+    fields = raw_fields(preparation.fields, step) if step else preparation.fields
+    request = Request(parts, fields, settings, key, warn, code)
+    batches = resolve(read)(request)
+    preparation.gather(preprocessed(batches, step) if step else batches)
     description = preparation.write(context.output, {part.split for part in parts} - {"all"})
     context.diagnostics.extend(preparation.warnings)
     classes = [label["classes"] for label in description["labels"].values() if label["classes"]]

@@ -5,7 +5,6 @@ from typing import Any
 
 from mlbuild.api import Build, Diagnostic, Output, Place, ProjectError, Source, Task, error, warning
 from mlbuild.builtin import adoption, requirements
-from mlbuild.builtin.data_plan import has_data
 from mlbuild.builtin.environment import RUNTIME_LIBRARIES, gpus, interpreter, training_environment
 from mlbuild.project.outline import ELABORATION
 from mlbuild.references import spell
@@ -80,7 +79,7 @@ def _pinned(build: Build, name: str) -> str | None:
 def generate_task(build: Build, name: str) -> Task:
     backend, network = build.manifest.backend, build.networks[name]
     inputs: dict[str, Source | Output] = {"network": Output(ELABORATION, f"networks/{name}.json")}
-    if has_data(build, name):
+    if name in build.datasets:
         inputs["data"] = Output(f"prepare:{name}")
     if network.initial_weights:
         inputs["initial weights"] = Source(build.manifest.relative(network.initial_weights))
@@ -89,7 +88,7 @@ def generate_task(build: Build, name: str) -> Task:
         action="mlbuild.builtin.generate:generate",
         params={
             "component": network.component,
-            "dataset": build.settings_of(name).dataset,
+            "dataset": build.datasets.get(name),
             "render": spell(backend.kind.render),
             "backend": {
                 "name": backend.kind.name,

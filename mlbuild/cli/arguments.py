@@ -21,6 +21,7 @@ LIFECYCLE = {
     "deploy": "publish them to the remote repository too",
 }
 COMMANDS = {
+    "init": "write the manifest for a project of emadl-maven-plugin",
     "describe": "show a component's layers, shapes and parameters",
     "predict": "run the trained model on the rows of a file",
     "status": "say what a build would do and why; the exit status is 1 if there is work",
@@ -78,6 +79,9 @@ def common_parser() -> Parser:
     add("-b", dest="backend", metavar="BACKEND", help="train with this backend")
     add("-j", dest="jobs", metavar="N", type=_job_count, default=1, help="run N tasks at once")
     add("-f", dest="force", type=str.lower, choices=("y", "n"), help="y: retrain; n: never train")
+    add(
+        "-c", dest="compiles", type=str.lower, choices=("y", "n"), help="y: verify; n: only package"
+    )
     add("--locked", action="store_true", help="fail if a hash differs from mlbuild.lock")
     add("--device", help="train on cpu, cuda or cuda:N")
     add(

@@ -27,7 +27,7 @@ def parser() -> Parser:
 
 def run(session: Session, console: Console, given: argparse.Namespace) -> dict[str, Any]:
     with console.silenced():
-        session.elaborate(given.component)
+        session.elaborate(given.component, only_describes=True)
     session.stop_at_errors()
     model = read_model(session)
     layers = {name: _layers(network.graph) for name, network in model.networks.items()}

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from mlbuild.cli import github, lifecycle
+from mlbuild.cli import github, lifecycle, old_options
 from mlbuild.cli.arguments import COMMANDS, check_phases, common_parser, project_options
 from mlbuild.cli.console import Console
 from mlbuild.cli.junit import junit_xml
@@ -24,6 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     parser = common_parser()
     try:
+        old_options.refuse_gone(arguments)
         given, words = parser.parse_known_args(arguments)
     except ProjectError as failure:
         console = Console(as_json="--json" in arguments)
@@ -49,6 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             parser.print_help()
             return 0
         else:
+            words = old_options.phases(session, words, given.compiles)
             check_phases(words)
             is_build = words[-1] != "clean"
             extras = lifecycle.run(session, console, words)

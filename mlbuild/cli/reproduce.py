@@ -47,6 +47,8 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
 
 def _compare(fresh: Session, baseline: lock.Lock, name: str) -> None:
     build = fresh.validate("package" if baseline.packages else "train")
+    if name != lock.FILE:  # the last build's dependencies show in its data and recipes
+        baseline = replace(baseline, dependencies=fresh.current_lock().dependencies)
     for phase in build.phases[1:]:
         fresh.run_phase(phase, build)
         for difference in lock.differences(baseline, fresh.current_lock(), phase):
@@ -56,10 +58,9 @@ def _compare(fresh: Session, baseline: lock.Lock, name: str) -> None:
 
 
 def _baseline(session: Session) -> tuple[lock.Lock, str]:
-    versions = session.manifest.dependencies.values()
-    if locked := lock.read_lock(session.folder):
+    if locked := lock.read_lock(session.manifest.folder):
         return locked, lock.FILE
-    last = lock.lock_of(session.target.published, {v.coordinates: v.digest for v in versions})
+    last = lock.lock_of(session.target.published, {})
     if not all(network.weights for network in last.networks.values()) or not (
         last.networks or last.packages
     ):

@@ -65,10 +65,7 @@ def _by_split(part: Part, request: Request, needs_labels: bool) -> dict[str, lis
 
 def _rows(split: str, items: list[_Item], request: Request) -> Rows:
     image, *labels = request.fields
-    pixels = np.stack([_pixels(item.path, image, request.settings.fit) for item in items])
-    if image.range and image.range != (0, 255):
-        low, high = image.range
-        pixels = pixels * ((high - low) / 255) + low
+    pixels = np.stack([pixels_for(item.path, image, request.settings.fit) for item in items])
     arrays = {field.name: np.array([item.label for item in items], object) for field in labels}
 
     def where(field: str, row: int, index: int) -> Spot:
@@ -78,7 +75,7 @@ def _rows(split: str, items: list[_Item], request: Request) -> Rows:
     return Rows(split, {image.name: pixels} | arrays, where)
 
 
-def _pixels(path: Path, field: Field, fit: str) -> Array:
+def pixels_for(path: Path, field: Field, fit: str) -> Array:
     *channels, height, width = field.shape
     mode = _MODES[channels[0] if channels else 1]
     try:
@@ -90,6 +87,9 @@ def _pixels(path: Path, field: Field, fit: str) -> Array:
         raise mistake("unreadable-file", message, at, "replace or remove it") from None
     resize = ImageOps.fit if fit == "crop" else Image.Image.resize
     pixels = np.asarray(resize(image, (width, height), Image.Resampling.BILINEAR))
+    if field.range and field.range != (0, 255):
+        low, high = field.range
+        pixels = pixels * ((high - low) / 255) + low
     return np.moveaxis(pixels.reshape(height, width, -1), -1, 0).reshape(field.shape)
 
 

@@ -12,8 +12,8 @@ from typing import IO
 import numpy as np
 
 from mlbuild.data.reading import Array, Part, Request, Rows, Spot
-from mlbuild.data.settings import SPLITS
-from mlbuild.diagnostics import Place, listing, mistake, plural, suggest
+from mlbuild.data.settings import SPLITS, EmadlArrays
+from mlbuild.diagnostics import Place, listing, mistake, plural, suggest, warning
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,13 @@ def _array_names(arrays: Mapping[str, Stored], request: Request, part: Part) -> 
             message, at = f"the network has no port `{port}`", (*request.key, "arrays", port)
             raise mistake("unknown-port", message, at, suggest(port, spellings))
         names[spellings[port]] = name
+    if isinstance(request.settings, EmadlArrays) and len(names) == len(arrays) == 2:
+        # EMADL2CPP's PyTorch loader goes by order, so such files exist.
+        unnamed = (field for field in names if field not in arrays)
+        for field, name in zip(unnamed, sorted(arrays.keys() - names.keys()), strict=False):
+            names[field] = name
+            message, help = f"there is no array `{field}`, so `{name}` is taken for it", "rename it"
+            request.warn(warning("array-by-order", message, Place(str(part.path)), help))
     for field, name in names.items():
         if name not in arrays or not arrays[name].shape:
             message = (

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from mlbuild.ir.ops import Shape
 from mlbuild.ir.ports import Port
+from mlbuild.ir.procedures import Procedure
 
 
 class Label(Struct, frozen=True):
@@ -23,3 +24,4 @@ class Needs(Struct, frozen=True):
     labels: dict[str, Label]
     time_axes: dict[str, int]
     """For each input, if the dataset is cut into windows."""
+    preprocessing: Procedure | None = None

@@ -83,6 +83,10 @@ class Arrays(Dataset, frozen=True, kw_only=True):
     arrays: dict[str, str] = {}
 
 
+class EmadlArrays(Arrays, frozen=True, kw_only=True):
+    """Of a dataset that the manifest does not declare, so that nobody can name its arrays."""
+
+
 class Images(Dataset, frozen=True, kw_only=True):
     fit: Literal["stretch", "crop"] = "stretch"
 

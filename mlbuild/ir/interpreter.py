@@ -1,6 +1,5 @@
 """Runs a model: its Math components here, and its networks by whatever the caller chooses."""
 
-import math
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -49,83 +48,106 @@ def run_wires(model: Model, inputs: Arrays, run_network: RunNetwork) -> dict[Wir
         if isinstance(component, Network):
             results = run_network(instance.component, given)
         else:
-            results = _run_procedure(instance.component, component, given, count)
+            results = run_procedure(instance.component, component, given, count)
         wires |= {Wire(instance.name, port): array for port, array in results.items()}
     return wires
 
 
-def _run_procedure(name: str, procedure: Procedure, inputs: Arrays, count: int) -> Arrays:
-    outputs = {port.name: np.zeros((count, port.size), port.dtype) for port in procedure.outputs}
+def run_procedure(name: str, procedure: Procedure, inputs: Arrays, count: int) -> Arrays:
+    """On `count` rows. The outputs are flat."""
+    ports = (*procedure.locals, *procedure.outputs)
+    memory = {port.name: np.zeros((count, port.size), port.dtype) for port in ports}
+    memory |= {port: array.reshape(count, -1) for port, array in inputs.items()}
     with np.errstate(all="ignore"):
-        for row in range(count):
-            memory = {port.name: np.zeros(port.size, port.dtype) for port in procedure.locals}
-            memory |= {port: array[row : row + 1].reshape(-1) for port, array in inputs.items()}
-            memory |= {port: array[row] for port, array in outputs.items()}
-            _Run(name, memory).block(procedure.body)
-    return outputs
+        _Run(name, memory).block(procedure.body, np.arange(count))
+    return {port.name: memory[port.name] for port in procedure.outputs}
 
 
 class _Run:
+    """Takes each statement for many rows at once, and parts them where their ways part."""
+
     def __init__(self, name: str, memory: dict[str, Array]) -> None:
         self._name = name
         self._memory = memory
+        self._counters: dict[str, int] = {}
         self._iterations = 0
 
-    def block(self, block: Block) -> None:
-        for statement in block:
+    def block(self, block: Block, rows: Array) -> None:
+        for statement in block if len(rows) else ():
             match statement:
                 case Assign(target, value):
-                    self._memory[target.variable][self._index(target)] = self._value(value)
+                    where = rows, self._index(target, rows)
+                    self._memory[target.variable][where] = self._value(value, rows)
                 case If(branches, otherwise):
-                    self.block(next((b for test, b in branches if self._value(test)), otherwise))
-                case For(variable, first, last, step, body):
-                    end = self._value(last) + (1 if step > 0 else -1)
-                    for count in range(self._value(first), end, step):
-                        self._memory[variable] = np.array([count])
-                        self._iterate(body)
+                    rest = rows
+                    for test, body in branches:
+                        holds = self._for_each(test, rest)
+                        self.block(body, rest[holds])
+                        rest = rest[~holds]
+                    self.block(otherwise, rest)
+                case For():
+                    self._for(statement, rows)
                 case While(condition, body):
-                    while self._value(condition):
-                        self._iterate(body)
+                    looping = rows
+                    while len(looping := looping[self._for_each(condition, looping)]):
+                        self._iterate(body, looping)
 
-    def _iterate(self, body: Block) -> None:
+    def _for(self, loop: For, rows: Array) -> None:
+        firsts, lasts = (self._for_each(bound, rows) for bound in (loop.first, loop.last))
+        before = most = self._iterations
+        for first, last in set(zip(firsts.tolist(), lasts.tolist(), strict=True)):
+            alike, self._iterations = rows[(firsts == first) & (lasts == last)], before
+            for count in range(first, last + (1 if loop.step > 0 else -1), loop.step):
+                self._counters[loop.variable] = count
+                self._iterate(loop.body, alike)
+            most = max(most, self._iterations)
+        self._iterations = most
+
+    def _iterate(self, body: Block, rows: Array) -> None:
         self._iterations += 1
         if self._iterations > MAX_ITERATIONS:
             message = f"{self._name} was still looping after {MAX_ITERATIONS:,} iterations"
             help = "make its loops end for every input in the range of its ports"
             raise BuildError(error("endless-loop", message, help=help))
-        self.block(body)
+        self.block(body, rows)
 
-    def _index(self, load: Load) -> int:
-        return 0 if load.index is None else int(self._value(load.index))
+    def _index(self, load: Load, rows: Array) -> Any:
+        return 0 if load.index is None else self._value(load.index, rows)
 
-    def _value(self, expression: Expression) -> Any:
+    def _for_each(self, expression: Expression, rows: Array) -> Array:
+        value = self._value(expression, rows)
+        return np.asarray(value) if value.ndim else np.full(len(rows), value)
+
+    def _value(self, expression: Expression, rows: Array) -> Any:
+        """One for each row, or one for all."""
+        value: Any
         if isinstance(expression, Constant):
             value = expression.value
-        elif isinstance(expression, Load):
-            value = self._memory[expression.variable][self._index(expression)]
-        else:
+        elif not isinstance(expression, Load):
             table = _ON_WHOLE if expression.arguments[0].domain == "Z" else _ON_OTHERS
-            value = table[expression.function](*map(self._value, expression.arguments))
-        if expression.domain == "Z":
-            return (int(value) - _SMALLEST) % 2**32 + _SMALLEST
-        return np.float32(value) if expression.domain == "Q" else bool(value)
+            value = table[expression.function](
+                *(self._value(a, rows) for a in expression.arguments)
+            )
+        elif (value := self._counters.get(expression.variable)) is None:
+            value = self._memory[expression.variable][rows, self._index(expression, rows)]
+        return _TYPES[expression.domain](value)
 
 
-def _quotient(a: int, b: int) -> int:
-    return 0 if b == 0 else abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+def _quotient(a: Any, b: Any) -> Any:
+    return (a - np.fmod(a, b)) // b  # NumPy gives 0 for a division by 0
 
 
-def _whole_power(base: int, exponent: int) -> int:
-    power = pow(base, abs(exponent), 2**32)
-    return power if exponent >= 0 or abs(base) == 1 else 0
+def _whole_power(base: Any, exponent: Any) -> Any:
+    power = np.power(np.uint32(base), np.uint32(np.abs(exponent)))
+    return np.where((exponent >= 0) | (np.abs(base) == 1), power.astype(np.int32), 0)
 
 
-def _truncate(x: float) -> int:
-    return 0 if math.isnan(x) else int(min(max(float(x), _SMALLEST), _LARGEST))
+def _truncate(x: Any) -> Any:
+    return np.nan_to_num(np.float64(x)).clip(_SMALLEST, _LARGEST)
 
 
-def _round(x: float) -> float:
-    return math.copysign(float(np.floor(abs(float(x)) + 0.5)), x)
+def _round(x: Any) -> Any:
+    return np.copysign(np.floor(np.abs(np.float64(x)) + 0.5), x)
 
 
 def _in_double(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -133,22 +155,23 @@ def _in_double(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *arguments: function(*map(np.float64, arguments))
 
 
+_TYPES: dict[str, Any] = {"Q": np.float32, "Z": np.int32, "B": np.bool_}
 _ON_ANY: dict[str, Callable[..., Any]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "negate": operator.neg, "abs": abs,
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
     "==": operator.eq, "!=": operator.ne,
-    "min": lambda a, b: b if b < a else a,
-    "max": lambda a, b: b if b > a else a,
+    "min": lambda a, b: np.where(b < a, b, a),
+    "max": lambda a, b: np.where(b > a, b, a),
 }  # fmt: skip
 _ON_WHOLE: dict[str, Callable[..., Any]] = _ON_ANY | {
     "/": _quotient,
     "%": lambda a, b: a - b * _quotient(a, b),
     "^": _whole_power,
-    "to_real": float,
+    "to_real": np.float32,
 }
 _ON_OTHERS: dict[str, Callable[..., Any]] = _ON_ANY | {
     "/": operator.truediv, "%": np.fmod, "^": _in_double(np.power),
-    "&&": operator.and_, "||": operator.or_, "!": operator.not_, "to_whole": int,
+    "&&": operator.and_, "||": operator.or_, "!": np.logical_not, "to_whole": np.int32,
     "truncate": _truncate, "nearest": lambda x: _truncate(_round(x)),
     "round": _round, "floor": np.floor, "ceil": np.ceil, "sqrt": np.sqrt,
     "exp": _in_double(np.exp), "log": _in_double(np.log), "tanh": _in_double(np.tanh),

@@ -1,6 +1,6 @@
 """Makes the `Model` of a root, with a conversion on each wire whose two ends differ in type."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -13,9 +13,16 @@ from mlbuild.lang.variants import Leaf, Variant
 
 
 def assemble(
-    root: Variant, leaves: Sequence[Leaf], results: Mapping[str, Wire], names: Mapping[str, str]
+    root: Variant,
+    leaves: Sequence[Leaf],
+    results: Mapping[str, Wire],
+    names: Mapping[str, str],
+    preprocessed: Collection[str] = (),
 ) -> Model:
-    """`names` gives the name of each leaf's component, by its path."""
+    """`names` gives the name of each leaf's component, by its path.
+
+    The `preprocessed` networks take real values, since their ports describe the raw ones.
+    """
     sources = {Wire("", port.name): port for port in root.interface.inputs}
     components: dict[str, Network | Procedure] = {}
     for leaf in leaves:
@@ -24,7 +31,9 @@ def assemble(
             known = components.get(name, interface)
             # What one network passes to the next is not rounded, whatever the ports claim.
             inputs = tuple(
-                _real(port) if sources[leaf.inputs[port.name]].domain == "Q" else port
+                _real(port)
+                if name in preprocessed or sources[leaf.inputs[port.name]].domain == "Q"
+                else port
                 for port in known.inputs
             )
             components[name] = Network(inputs, tuple(map(_real, interface.outputs)), body)

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping
 
+from msgspec.structs import replace
+
 from mlbuild.diagnostics import Problems
+from mlbuild.ir.model import Wire
 from mlbuild.lang.connectors import connect
 from mlbuild.lang.constants import Scope
 from mlbuild.lang.fusion import fused
-from mlbuild.lang.interfaces import bind, element_names, read_interface
-from mlbuild.lang.math_statements import build_procedure
+from mlbuild.lang.interfaces import Declared, Interface, bind, element_names, read_interface
+from mlbuild.lang.math_statements import assigned_names, build_procedure
 from mlbuild.lang.networks import build_network
 from mlbuild.lang.sources import Definition, Sources
 from mlbuild.lang.syntax import Syntax
@@ -33,9 +36,10 @@ class Elaborator:
         self._variants: dict[object, Variant] = {}
         self._open: list[str] = []
 
-    def root(self, definition: Definition) -> Variant:
+    def root(self, definition: Definition, may_guess: bool = False) -> Variant:
         """The result is not `is_sound` where a mistake was added to the problems."""
-        return self._variant(definition, bind(definition.node, None, {}))
+        guessed = self._problems.add if may_guess else None
+        return self._variant(definition, bind(definition.node, None, {}, guessed))
 
     def networks(self) -> list[Definition]:
         """Those met so far, sound or not."""
@@ -63,11 +67,12 @@ class Elaborator:
         node = variant.definition.node
         if interfaces := node.find("interfaces"):
             raise interfaces.unsupported("`implements`", "remove it")
-        if not (bodies := node.all("network", "math")):
-            self._composite(variant, problems)
-        elif extra := [*bodies[1:], *node.all("instance", "connect")]:
+        bodies, wiring = node.all("network", "math"), node.all("instance", "connect")
+        if extra := bodies[1:] or (wiring if node.find("network") else []):
             help = "move the implementation into a component of its own, and connect that"
             raise extra[0].unsupported("components with an implementation and more besides", help)
+        if wiring or not bodies:
+            self._composite(variant, problems)
         elif bodies[0].kind == "math":
             variant.body = build_procedure(bodies[0], variant.interface, variant.scope, problems)
         else:
@@ -91,11 +96,13 @@ class Elaborator:
                     variant.size += len(names) * part.size
                     _check_count(variant.size, word)
         if not problems.has_errors:
+            if body := variant.definition.node.find("math"):
+                _add_math(variant, body, problems)
             connect(variant, groups, problems)
 
     def _instantiate(self, parent: Variant, node: Syntax) -> Variant:
         word = node.one("qualified")
-        definition = self._sources.used_by(parent.definition, word)
+        definition = self._sources.used_by(parent.definition, word.name, word.place)
         if definition.name in self._open:
             chain = " -> ".join([*self._open[self._open.index(definition.name) :], definition.name])
             raise word.mistake("recursion", f"a component contains itself: {chain}")
@@ -103,6 +110,27 @@ class Elaborator:
             raise word.mistake("too-large", f"components are nested more than {MAX_NESTING} deep")
         _check_count(len(self._variants), word)
         return self._variant(definition, bind(definition.node, node, parent.scope))
+
+
+def _add_math(composite: Variant, body: Syntax, problems: Problems) -> None:
+    """Math beside instances becomes one more part, wired to the ports that it names."""
+    name, assigned = "body (math)", assigned_names(body)
+    own = composite.interface.declared
+    declared = {port: d for port, d in own.items() if d.is_input or port in assigned}
+    for word in body.below("NAME"):
+        instance, _, port = word.text.partition(".")
+        part = composite.parts.get(instance)
+        if part and (found := part.interface.declared.get(port)) and not found.is_input:
+            ports = tuple(replace(p, name=f"{instance}.{p.name}") for p in found.ports)
+            declared[word.text] = Declared(True, found.is_array, ports, word)
+    interface = Interface(declared)
+    procedure = build_procedure(body, interface, composite.scope, problems)
+    composite.parts[name] = Variant(composite.definition, composite.scope, interface, procedure)
+    composite.places[name] = body.place
+    composite.links |= {
+        Wire(name, p.name): Wire(*p.name.rpartition(".")[::2]) for p in interface.inputs
+    }
+    composite.links |= {Wire("", p.name): Wire(name, p.name) for p in interface.outputs}
 
 
 def _check_count(count: int, node: Syntax) -> None:

@@ -184,6 +184,7 @@ class Config(Settings, frozen=True, kw_only=True):
     optimizer: Optimizer = Adam()
     loss: Loss | None = None
     normalize: bool = True
+    preprocessing_name: str | None = None
     shuffle_data: bool = True
     seed: Natural = 0
     initializer: Initializer = Initializer()

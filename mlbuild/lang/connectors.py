@@ -72,9 +72,12 @@ class _Wiring:
         if not self._is_complete:
             return  # a misspelt connector would be reported twice
         composite = self._composite
+        wired = {wire.instance for link in composite.links.items() for wire in link}
         for name, part in list(composite.parts.items()):
             ends = [_End(name, port) for port in part.interface.inputs]
-            if loose := [end for end in ends if end.wire not in composite.links]:
+            if ends and name not in wired:
+                self._set_aside(name, ends)
+            elif loose := [end for end in ends if end.wire not in composite.links]:
                 message = f"nothing is connected to {listing(loose)}"
                 help = f"add `connect ... -> {name}.{loose[0].port.name};`"
                 self._problems.add(
@@ -91,6 +94,18 @@ class _Wiring:
                         warning("undriven-output", message, at, "connect or remove it")
                     )
                     composite.links[end.wire] = self._constant(None, end).wire
+
+    def _set_aside(self, name: str, inputs: list[_End]) -> None:
+        """EMADL2CPP lets an instance stand idle. With no outputs, it is all there is to build."""
+        composite = self._composite
+        if composite.interface.outputs:
+            del composite.parts[name]
+        else:
+            composite.links |= {end.wire: self._constant(None, end).wire for end in inputs}
+        fate = "gets zeros" if name in composite.parts else "is left out"
+        message = f"nothing is connected to {listing(inputs)}, or to `{name}` at all; it {fate}"
+        at = composite.places[name]
+        self._problems.add(warning("unconnected-input", message, at, "connect or remove it"))
 
     def _link(self, start: _End, end: _End, node: Syntax) -> None:
         if end.wire in self._composite.links:

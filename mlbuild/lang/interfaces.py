@@ -1,12 +1,12 @@
 """Types, ports, generics and parameters: all that is seen of a component from outside."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from mlbuild.diagnostics import plural
+from mlbuild.diagnostics import Diagnostic, plural, warning
 from mlbuild.ir.builder import MAX_ELEMENTS
 from mlbuild.ir.ports import Domain, Port
 from mlbuild.lang import constants
@@ -106,8 +106,16 @@ def _bound(node: Syntax, scope: Scope) -> float:
     return sum(terms)
 
 
-def bind(component: Syntax, instance: Syntax | None, outer: Scope) -> dict[str, Constant]:
-    """The values of a component's generics and parameters, as an instance gives them."""
+def bind(
+    component: Syntax,
+    instance: Syntax | None,
+    outer: Scope,
+    guessed: Callable[[Diagnostic], None] | None = None,
+) -> dict[str, Constant]:
+    """The values of a component's generics and parameters, as an instance gives them.
+
+    With `guessed`, which is told of it, one that has none takes a small value of its type.
+    """
     scope: dict[str, Constant] = {}
     for formals, values in (("generics", "generic_values"), ("parameters", "values")):
         wanted = component.inside(formals)
@@ -116,17 +124,30 @@ def bind(component: Syntax, instance: Syntax | None, outer: Scope) -> dict[str, 
             message = f"{component.name} takes {plural(len(wanted), formals[:-1])}"
             raise given[len(wanted)].mistake("wrong-arguments", message, "remove this value")
         for index, formal in enumerate(wanted):
+            if not formal.find("type"):
+                message, help = f"`{formal.name}` has no type", f"write, say, Z {formal.name}"
+                raise formal.mistake("wrong-type", message, help)
+            kind = typed(formal.name, formal.one("type"), scope)
             if index < len(given):
                 source, value = given[index], constants.evaluate(given[index], outer)
             elif default := formal.inside("default"):
                 source, value = default[0], constants.evaluate(default[0], scope)
+            elif guessed:
+                source, value = formal, _small_value(kind)
+                message = f"`{formal.name}` has no value, and is shown as {constants.spell(value)}"
+                guessed(warning("no-value", message, formal.place, "to build, give it one"))
             else:
                 message = f"`{formal.name}` of {component.name} has no value"
                 help = f"give it in the instance, or give it a default: {formal.name} = ..."
                 raise (instance or formal).mistake("wrong-arguments", message, help)
-            _check_fit(value, typed(formal.name, formal.one("type"), scope), source)
+            _check_fit(value, kind, source)
             scope[formal.name] = value
     return scope
+
+
+def _small_value(kind: Port) -> Constant:
+    value = min(max(2, kind.bounds[0]), kind.bounds[1])
+    return {"B": True, "Z": math.ceil(value), "Q": value}[kind.domain]
 
 
 def _check_fit(value: Constant, kind: Port, source: Syntax) -> None:

@@ -157,8 +157,6 @@ class Lowering:
                 return self._matrix(node)
             case "transposed":
                 return self._transposed(node)
-            case "dotted":
-                raise node.unsupported("reading an instance's port in Math", "connect it to a port")
         raise node.mistake("wrong-type", "Math has no text and no tuples")
 
     def index(self, node: Syntax, variable: Port) -> Expression:
@@ -228,6 +226,10 @@ class Lowering:
         if variable := self.visible.get(word.text):
             value = element(variable, self.index(node, variable))
             return Tensor(variable.domain, (), lambda _: value)
+        if word.text == "scaleCube":
+            from mlbuild.lang.math_images import scale_cube
+
+            return scale_cube(self, node)
         if word.text not in _ARITY:
             message = f"`{word.text}` is no variable, and no function that mlbuild implements"
             raise word.mistake(

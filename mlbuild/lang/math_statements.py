@@ -1,7 +1,5 @@
 """Turns the body of `implementation Math` into a procedure."""
 
-from collections.abc import Iterator
-
 from mlbuild.diagnostics import Problems, suggest, warning
 from mlbuild.ir.ops import spell_shape, squeezed
 from mlbuild.ir.ports import Port
@@ -49,7 +47,7 @@ class _Procedure:
         self._undeclared: dict[str, Port] = {}
 
     def build(self, block: Syntax) -> Procedure:
-        code, assigned = self._code, set(_assigned_names(block))
+        code, assigned = self._code, assigned_names(block)
         arrays = []
         for name, declared in self._interface.declared.items():
             first = code.visible[name] = declared.ports[0]
@@ -128,7 +126,8 @@ class _Procedure:
         word = target.children[0] if target.kind == "apply" else target
         value = code.tensor(source)
         if word.text not in code.visible:
-            if target is not word or sign.text != "=" or word.text in code.constants:
+            is_new = target is word and sign.text == "=" and word.text.isidentifier()
+            if not is_new or word.text in code.constants:
                 help = suggest(word.text, code.visible)
                 raise word.mistake("unknown-name", f"`{word.text}` is not a variable", help)
             variable = code.new_local(word.text, value.domain, value.shape)
@@ -182,9 +181,6 @@ def _fitted(node: Syntax, value: Tensor, variable: Port) -> Tensor:
     return value
 
 
-def _assigned_names(node: Syntax) -> Iterator[str]:
-    if node.kind == "assignment":
-        target = node.children[0]
-        yield target.text or target.children[0].text
-    for child in node.all("block", "branch", "assignment", "if", "for", "while"):
-        yield from _assigned_names(child)
+def assigned_names(node: Syntax) -> set[str]:
+    targets = (assignment.children[0] for assignment in node.below("assignment"))
+    return {target.text or target.children[0].text for target in targets}

@@ -166,6 +166,7 @@ class _Network:
             raise word.unsupported(f"the layer {name}", "a plugin can add layers")
         if name not in self._layers:
             help = suggest(name, [*self._layers, *(() if layer else self._definitions)])
+            help = help if "?" in help else "a custom layer comes from a file in project.plugins"
             raise word.mistake("unknown-layer", f"there is no layer `{name}`", help)
         if layer:
             self._net.layer, self._places[layer] = layer, word.place

@@ -19,7 +19,7 @@ from mlbuild.lang.normalization import token_inputs
 from mlbuild.lang.objectives import Objective, with_objectives
 
 _ELSEWHERE = "learning_method loss freeze initial_weights eval_metric context log_period".split()
-_ELSEWHERE += ["checkpoint_period", "load_checkpoint"]
+_ELSEWHERE += ["checkpoint_period", "load_checkpoint", "preprocessing_name"]
 _SCHEDULE_KEYS = {
     "fixed": (),
     "step": ("learning_rate_decay", "step_size", "learning_rate_minimum"),

@@ -1,10 +1,12 @@
 """Finds components by name: `a.b.C` is the file `a/b/C.emadl` in one of the source folders."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mlbuild.diagnostics import Key, Place, Problems, ProjectError, mistake, suggest, warning
+from mlbuild.documents import read_text
 from mlbuild.lang.syntax import Syntax, parse
 
 
@@ -30,6 +32,15 @@ class Sources:
     def names(self, suffix: str) -> list[str]:
         return [name.removesuffix(suffix) for name in self._paths if name.endswith(suffix)]
 
+    def files(self, suffix: str) -> list[Path]:
+        return [
+            path for name, paths in self._paths.items() if name.endswith(suffix) for path in paths
+        ]
+
+    def name_of(self, path: Path) -> str:
+        """In full, and without the suffix."""
+        return next(name for name, paths in self._paths.items() if path in paths).rpartition(".")[0]
+
     def path(self, name: str, suffix: str) -> Path | None:
         found = self._paths.get(name + suffix, [])
         if len(found) > 1:
@@ -38,11 +49,18 @@ class Sources:
         return found[0] if found else None
 
     def component(self, name: str, at: Place | Key | None) -> Definition:
-        """By full name. As in EMADL2CPP, the last part may start in lower case."""
+        """By full name. The last part may start in lower case, or differ from the file's name."""
         package, dot, last = name.rpartition(".")
         for spelling in (name, package + dot + last[:1].upper() + last[1:]):
             if definition := self._definition(spelling):
                 return definition
+        declaration = re.compile(rf"^\s*component\s+{re.escape(last)}\b", re.MULTILINE)
+        for other in self.names(".emadl"):
+            path = self.path(other, ".emadl") if other.rpartition(".")[0] == package else None
+            if path and declaration.search(read_text(path)):
+                definition = self._definition(other)
+                if definition and definition.node.name == last:
+                    return definition
         raise self._unknown(name, at)
 
     def check_exists(self, name: str, at: Key) -> None:
@@ -58,19 +76,19 @@ class Sources:
             help = f"write it as {name.replace('.', '/')}.emadl in a source folder"
         return mistake("unknown-component", f"there is no component `{name}`", at, help)
 
-    def used_by(self, user: Definition, name: Syntax) -> Definition:
+    def used_by(self, user: Definition, name: str, at: Place | Key) -> Definition:
         """Look among inner components, in the package, in the imports, and then by full name."""
         scope: Definition | None = user
         while scope:
             for inner in scope.node.all("component"):
-                if inner.name == name.name:
+                if inner.name == name:
                     full_name = f"{scope.name}.{inner.name}"
                     return Definition(full_name, inner, scope.file, scope.path, scope)
             user, scope = scope, scope.outer
-        for candidate in candidates(name.name, user.name, user.file):
+        for candidate in candidates(name, user.name, user.file):
             if definition := self._definition(candidate):
                 return definition
-        return self.component(name.name, name.place)
+        return self.component(name, at)
 
     def _definition(self, name: str) -> Definition | None:
         if (path := self.path(name, ".emadl")) is None:

@@ -14,6 +14,8 @@ MAX_DEPTH = 200
 _TERMINALS = {
     "NAME": "a name",
     "NUMBER": "a number",
+    "SIGNED": "a number",
+    "VALUE": "a value",
     "STRING": "text in quotes",
     "DOMAIN": "a type",
     "$END": "the end of the file",
@@ -44,6 +46,11 @@ class Syntax:
     def inside(self, kind: str) -> tuple["Syntax", ...]:
         """The children of an optional child."""
         return child.children if (child := self.find(kind)) else ()
+
+    def below(self, kind: str) -> Iterator["Syntax"]:
+        """At any depth."""
+        for child in self.children:
+            yield from [child] if child.kind == kind else child.below(kind)
 
     @property
     def name(self) -> str:
@@ -90,6 +97,8 @@ def _converted(item: lark.Token | lark.Tree[lark.Token], file: str, depth: int) 
         message = f"this is nested more than {MAX_DEPTH} levels deep"
         raise mistake("too-large", message, at, "split it into smaller parts")
     children = [_converted(child, file, depth + 1) for child in item.children]
+    if item.data == "dotted":  # an instance's port, which Math reads as any other name
+        return Syntax("NAME", at, text=".".join(child.text for child in children))
     return Syntax(str(item.data), at, tuple(children))
 
 

@@ -30,15 +30,19 @@ class Variant:
     is_sound: bool = True
 
     @property
+    def is_network(self) -> bool:
+        return isinstance(self.body, Graph)
+
+    @property
     def has_only_networks(self) -> bool:
         if self.body is not None:
-            return isinstance(self.body, Graph)
+            return self.is_network
         return bool(self.parts) and all(part.has_only_networks for part in self.parts.values())
 
 
 @dataclass(frozen=True)
 class Leaf:
-    """An instance that has an implementation."""
+    """An instance. Those that `flatten` gives have an implementation."""
 
     path: str
     variant: Variant
@@ -47,14 +51,46 @@ class Leaf:
     place: Place
     inputs: dict[str, Wire] = field(default_factory=dict)
 
+    @property
+    def is_implied(self) -> bool:
+        """It stands for a literal or the like, and not for a component."""
+        return self.path.endswith(")")
+
+    def names(self) -> list[str]:
+        """As `Owner.instance` from each owner, outermost first, and then as its component."""
+        steps = self.path.split(".")
+        inner = [".".join([owner, *steps[depth:]]) for depth, owner in enumerate(self.owners)]
+        return [*inner, self.variant.definition.name]
+
+
+def instances(root: Variant) -> Iterator[Leaf]:
+    """The root and all below it. A root with an implementation is named as in EMADL2CPP."""
+    node = root.definition.node
+    path = "" if root.body is None else node.name[:1].lower() + node.name[1:]
+    waiting = [Leaf(path, root, (), node.place)]
+    while waiting:
+        yield (outer := waiting.pop())
+        variant, around = outer.variant, (*outer.owners, outer.variant.definition.name)
+        for name, part in reversed(variant.parts.items()):
+            waiting.append(Leaf(joined(outer.path, name), part, around, variant.places[name]))
+
+
+def joined(path: str, name: str) -> str:
+    return ".".join(filter(None, (path, name)))
+
 
 def flatten(root: Variant) -> tuple[list[Leaf], dict[str, Wire]]:
     """The leaves in running order, and the source of each of the root's outputs."""
-    name, at = root.definition.node.name, root.definition.node.place
     links: dict[Wire, Wire] = {}
-    path = "" if root.body is None else name[:1].lower() + name[1:]
-    leaves = {leaf.path: leaf for leaf in _leaves(root, path, (), at, links)}
-    if path:
+    leaves, at = {}, root.definition.node.place
+    for each in instances(root):
+        if each.variant.body is not None:
+            leaves[each.path] = each
+            continue
+        for link in each.variant.links.items():
+            end, start = (Wire(joined(each.path, wire.instance), wire.port) for wire in link)
+            links[end] = start
+    for path in () if root.body is None else leaves:
         links |= {Wire(path, port.name): Wire("", port.name) for port in root.interface.inputs}
         links |= {Wire("", port.name): Wire(path, port.name) for port in root.interface.outputs}
 
@@ -70,23 +106,6 @@ def flatten(root: Variant) -> tuple[list[Leaf], dict[str, Wire]]:
         leaf.inputs.update({port.name: source(Wire(leaf.path, port.name)) for port in ports})
     results = {port.name: source(Wire("", port.name)) for port in root.interface.outputs}
     return _in_running_order(leaves), results
-
-
-def _leaves(
-    variant: Variant, path: str, owners: tuple[str, ...], place: Place, links: dict[Wire, Wire]
-) -> Iterator[Leaf]:
-    if variant.body is not None:
-        yield Leaf(path, variant, owners, place)
-        return
-
-    def inner(name: str) -> str:
-        return ".".join(filter(None, (path, name)))
-
-    for end, start in variant.links.items():
-        links[Wire(inner(end.instance), end.port)] = Wire(inner(start.instance), start.port)
-    for name, part in variant.parts.items():
-        around = (*owners, variant.definition.name)
-        yield from _leaves(part, inner(name), around, variant.places[name], links)
 
 
 def _in_running_order(leaves: dict[str, Leaf]) -> list[Leaf]:

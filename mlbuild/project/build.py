@@ -8,17 +8,21 @@ from msgspec import Struct
 
 from mlbuild.engine.task import Output, Runs
 from mlbuild.project.manifest import Manifest
-from mlbuild.project.outline import ELABORATION, NetworkOutline
+from mlbuild.project.outline import ELABORATION, NetworkOutline, StreamOutline
 from mlbuild.project.settings import ComponentSettings
 
 
 class Build(Struct, frozen=True, eq=False):
     manifest: Manifest
+    """With the datasets and dependencies that tags and `data_paths.txt` imply."""
     target: Path
     phases: tuple[str, ...]
     """Those that will run."""
     networks: dict[str, NetworkOutline]
     """Each once, however many instances of it the root has."""
+    datasets: dict[str, str]
+    """For each network with weights and data, its dataset's name in `manifest.datasets`."""
+    streams: dict[str, StreamOutline]
     training: Runs
     """What `-f` asks for."""
     result: Callable[[str], dict[str, Any]]

@@ -1,147 +1,199 @@
-"""The action that turns sources and configurations into `model.json` and recipes."""
+"""The action that turns sources and configurations into `model.json`, recipes and stream tests."""
 
-import hashlib
-import re
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from mlbuild.data.needs import Label, Needs
-from mlbuild.diagnostics import Problems, plural, warning
+from mlbuild.diagnostics import Place, Problems, mistake, plural, warning
 from mlbuild.engine.task import Context
-from mlbuild.ir.graph import Graph
 from mlbuild.ir.model import Model, Network
-from mlbuild.ir.ports import Port
-from mlbuild.lang import constants
+from mlbuild.ir.procedures import Procedure
+from mlbuild.lang import preprocessing
 from mlbuild.lang.assembly import assemble
 from mlbuild.lang.components import Elaborator
 from mlbuild.lang.config import Config
-from mlbuild.lang.config_files import ConfigLayer, Locate, file_layers, read_config
-from mlbuild.lang.normalization import feature_axis, with_normalization
-from mlbuild.lang.recipes import METRICS, Recipe, headline, make_recipe
-from mlbuild.lang.sources import Definition, Sources
-from mlbuild.lang.variants import Leaf, flatten
-from mlbuild.project.outline import NetworkOutline, Outline
+from mlbuild.lang.config_files import Locate
+from mlbuild.lang.data_location import DataLocation
+from mlbuild.lang.normalization import with_normalization
+from mlbuild.lang.recipes import make_recipe
+from mlbuild.lang.sources import Sources
+from mlbuild.lang.streams import stream_test, streams_of
+from mlbuild.lang.tags import DataFinder
+from mlbuild.lang.variants import Leaf, Variant, flatten, instances, joined
+from mlbuild.project.configurations import Configurations
+from mlbuild.project.naming import component_names
+from mlbuild.project.network_outline import needs_of, outline_of
+from mlbuild.project.outline import Outline, StreamOutline
+
+
+class _Training(msgspec.Struct):
+    """What the instances that are one network have in common."""
+
+    variant: Variant
+    config: Config
+    locate: Locate
+    data: DataLocation | None
+    step: Variant | None = None
 
 
 def elaborate(context: Context) -> dict[str, Any]:
     """Mistakes are part of the result, so that the sound networks' data can be checked too."""
-    elaboration = _Elaboration(context)
-    with elaboration.problems.collecting():
-        elaboration.run()
-    context.diagnostics.extend(elaboration.problems.diagnostics)
-    return dict(msgspec.to_builtins(Outline(elaboration.summary, elaboration.networks)))
+    problems, outline = Problems(), Outline()
+    with problems.collecting():
+        outline = _Elaboration(context, problems).run()
+    context.diagnostics.extend(problems.diagnostics)
+    return dict(msgspec.to_builtins(outline))
 
 
 class _Elaboration:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, problems: Problems) -> None:
         self._context = context
-        self.problems = Problems()
-        self.summary = ""
-        self.networks: dict[str, NetworkOutline] = {}
-        folders = {
-            path: sorted(context.files[name])
-            for name, path in context.inputs.items()
-            if name.startswith("sources ")
-        }
-        self._sources = Sources(folders, self.problems)
-        self._tables: dict[str, dict[str, Any]] = context.params["components"]
-
-    def run(self) -> None:
-        params = self._context.params
+        self._problems = problems
+        self._of_training = Problems()
+        """Those that do not keep a model from being described."""
+        params = context.params
+        self._tables: dict[str, dict[str, Any]] = params["components"]
+        self._folders = {context.inputs[name]: path for name, path in params["sources"].items()}
+        files = {context.inputs[name]: sorted(context.files[name]) for name in params["sources"]}
+        self._sources = Sources(files, problems)
         for name in self._tables:
-            with self.problems.collecting():
+            with problems.collecting():
                 self._sources.check_exists(name, ("components", name))
-        definition = self._sources.component(
-            params["root"], ("project", "root") if params["is_whole_project"] else None
+        at = ("project", "root") if params["is_whole_project"] else None
+        self._root = self._sources.component(params["root"], at)
+        self._configs = Configurations(
+            self._sources, self._root, self._tables, context.inputs, self._of_training
         )
-        elaborator = Elaborator(self._sources, params["layers"], self._is_configured, self.problems)
-        root = elaborator.root(definition)
-        if not root.is_sound:
-            for each in elaborator.networks():
-                self._config(each, definition)
-            return
-        leaves, results = flatten(root)
-        names = _component_names(leaves)
-        model = assemble(root, leaves, results, names)
-        by_name = {names[leaf.path]: leaf for leaf in leaves}
-        networks = {
-            name: self._network(name, network, by_name[name].variant.definition, definition)
-            for name, network in model.networks.items()
-        }
-        self._write("model.json", replace(model, components=model.components | networks))
-        self._summarize(model, leaves, params["is_whole_project"])
-
-    def _summarize(self, model: Model, leaves: list[Leaf], is_whole_project: bool) -> None:
-        used = {name for leaf in leaves for name in (*leaf.owners, leaf.variant.definition.name)}
-        parameters = sum(network.parameters for network in self.networks.values())
-        self.summary = f"{plural(len(used), 'component')}, {plural(parameters, 'parameter')}"
-        trained = {network.component for network in self.networks.values()}
-        for name in self._tables if is_whole_project else ():
-            if name not in trained and self._sources.path(name, ".emadl"):
-                message = f"{name} is no network of {model.name}, so this table is not used"
-                self.problems.add(warning("unused-key", message, ("components", name), "remove it"))
-
-    def _network(self, name: str, network: Network, own: Definition, root: Definition) -> Network:
-        config, locate = self._config(own, root)
-        needs_training = bool(network.graph.parameters)
-        window = self._tables.get(own.name, {}).get("window")
-        time_axes = {p.name: _time_axis(network.graph, p, window) for p in network.inputs if window}
-        if config.normalize and needs_training:
-            network = replace(network, graph=with_normalization(network.graph, window))
-        recipe = make_recipe(network.graph, config, locate, self.problems)
-        self._write(f"networks/{name}.json", recipe)
-        kinds = sorted({objective.labels for objective in recipe.objectives.values()})
-        metrics = list(dict.fromkeys(metric for kind in kinds for metric in METRICS[kind]))
-        for port, objective in recipe.objectives.items() if len(network.outputs) > 1 else ():
-            metrics += [f"{port}.{metric}" for metric in METRICS[objective.labels][1:]]
-        losses = [objective.loss for objective in recipe.objectives.values()]
-        self.networks[name] = NetworkOutline(
-            component=own.name,
-            parameters=network.graph.parameter_count,
-            outputs={port.name: list(port.shape) for port in network.outputs},
-            needs_training=needs_training,
-            graph=hashlib.sha256(msgspec.json.encode(network.graph)).hexdigest()[:8],
-            config=recipe.config | {"loss": losses[0], "freeze": _frozen(recipe)},
-            needs=msgspec.to_builtins(_needs(network, recipe, time_axes)),
-            metrics=metrics,
-            headline=headline(config),
-            context=config.context,
-            log_period=config.log_period,
-            checkpoint_period=config.checkpoint_period,
-            initial_weights=config.initial_weights,
+        self._elaborator = Elaborator(
+            self._sources, params["layers"], self._configs.has_own, problems
         )
-        return network
+        self._names: dict[str, str] = {}
+        self._trainings: dict[str, _Training] = {}
 
-    def _config(self, own: Definition, root: Definition) -> tuple[Config, Locate]:
-        """After a mistake, the defaults stand in."""
-        table = self._tables.get(own.name, {})
-
-        def from_manifest(data: dict[str, Any]) -> ConfigLayer:
-            return ConfigLayer(data, lambda key: ("components", own.name, "config", *key))
-
-        with self.problems.collecting():
-            if isinstance(given := table.get("config"), dict):
-                layers = [from_manifest(given)]
-            else:
-                path = (
-                    self._context.inputs[given]
-                    if given
-                    else self._beside(own) or self._beside(root)
+    def run(self) -> Outline:
+        only_describes = self._context.params["only_describes"]
+        try:
+            return self._outline(self._elaborator.root(self._root, may_guess=only_describes))
+        finally:
+            for found in self._of_training.diagnostics:
+                is_harmless = only_describes and (
+                    found.code == "unsupported" or _is_in_tag(found.at)
                 )
-                layers = file_layers(path, self._sources) if path else []
-            return read_config([*layers, *map(from_manifest, table.get("overrides", ()))])
-        return read_config([])
+                self._problems.add(replace(found, severity="warning") if is_harmless else found)
 
-    def _beside(self, definition: Definition) -> Path | None:
-        path = definition.path.with_suffix(".conf")
-        return path if definition.outer is None and path.is_file() else None
+    def _outline(self, root: Variant) -> Outline:
+        if not root.is_sound:
+            for each in self._elaborator.networks():
+                self._configs.read(each, self._configs.file_of(each))
+            return Outline()
+        everything, leaves = list(instances(root)), flatten(root)[0]
+        self._find_networks(leaves, DataFinder(self._sources, everything, self._of_training))
+        model, outlines = self._model(everything[0]), {}
+        networks = dict(model.networks)
+        for name, written in model.networks.items():
+            training = self._trainings[name]
+            component, config = training.variant.definition.name, training.config
+            window = self._tables.get(component, {}).get("window")
+            if config.normalize and written.graph.parameters:
+                networks[name] = replace(written, graph=with_normalization(written.graph, window))
+            recipe = make_recipe(networks[name].graph, config, training.locate, self._problems)
+            self._write(f"networks/{name}.json", recipe)
+            step = training.step and training.step.body
+            needs = needs_of(written, recipe, window, step if isinstance(step, Procedure) else None)
+            outlines[name] = outline_of(
+                component, networks[name], recipe, config, needs, training.data
+            )
+        self._write("model.json", _with_networks(model, networks))
+        self._check_tables({outline.component for outline in outlines.values()})
 
-    def _is_configured(self, definition: Definition) -> bool:
-        return definition.name in self._tables or self._beside(definition) is not None
+        used = {name for leaf in leaves for name in (*leaf.owners, leaf.variant.definition.name)}
+        parameters = sum(outline.parameters for outline in outlines.values())
+        summary = f"{plural(len(used), 'component')}, {plural(parameters, 'parameter')}"
+        return Outline(summary, outlines, self._streams(everything, networks))
+
+    def _find_networks(self, leaves: list[Leaf], finder: DataFinder) -> None:
+        networks = [leaf for leaf in leaves if leaf.variant.is_network]
+        files, data = {}, {}
+        for leaf in networks:
+            own = leaf.variant.definition
+            files[leaf.path] = self._configs.file_of(own, leaf.path)
+            if not self._tables.get(own.name, {}).get("has_dataset") and (
+                found := finder.find(leaf)
+            ):
+                data[leaf.path] = replace(found, at=self._portable(found.at))
+        kinds = {path: (file, path in data and data[path].text) for path, file in files.items()}
+        self._names = component_names(leaves, kinds)
+        for leaf in networks:
+            if (name := self._names[leaf.path]) not in self._trainings:
+                config, locate = self._configs.read(leaf.variant.definition, files[leaf.path])
+                training = self._trainings[name] = _Training(
+                    leaf.variant, config, locate, data.get(leaf.path)
+                )
+                with self._problems.collecting():
+                    training.step = self._preprocessing(training)
+
+    def _preprocessing(self, training: _Training) -> Variant | None:
+        if (name := training.config.preprocessing_name) is None:
+            return None
+        own, at = training.variant.definition, training.locate(("preprocessing_name",))
+        if "window" in self._tables.get(own.name, {}):
+            message = "mlbuild does not implement `preprocessing_name` on windows"
+            raise mistake("unsupported", message, at, "cut the windows beforehand")
+        step = self._elaborator.root(self._sources.used_by(own, name, at))
+        if step.is_sound:
+            preprocessing.check(step, training.variant, at)
+        return step if step.is_sound else None
+
+    def _model(self, part: Leaf) -> Model:
+        """Of the root, or of an instance in it by itself."""
+        leaves, results = flatten(part.variant)
+        is_composite = part.variant.body is None
+        names = {
+            leaf.path: self._names[joined(part.path, leaf.path * is_composite)] for leaf in leaves
+        }
+        steps = {
+            path: step
+            for path, name in names.items()
+            if name in self._trainings and (step := self._trainings[name].step)
+        }
+        leaves = preprocessing.with_preprocessing(leaves, steps, self._problems)
+        names = {leaf.path: names.get(leaf.path, leaf.path) for leaf in leaves}
+        return assemble(part.variant, leaves, results, names, {names[path] for path in steps})
+
+    def _streams(
+        self, everything: list[Leaf], networks: dict[str, Network]
+    ) -> dict[str, StreamOutline]:
+        outlines = {}
+        for path, file, part in streams_of(self._sources, everything, self._problems):
+            with self._problems.collecting():
+                test = stream_test(file, _with_networks(self._model(part), networks))
+                expectations = [replace(e, at=self._portable(e.at)) for e in test.expectations]
+                name = self._sources.name_of(path)
+                self._write(f"streams/{name}.json", replace(test, expectations=expectations))
+                images = {
+                    word.text[1:-1]: self._portable(word.place) for word in file.below("STRING")
+                }
+                outlines[name] = StreamOutline(
+                    part is everything[0], list(test.model.networks), images
+                )
+        return outlines
+
+    def _check_tables(self, trained: set[str]) -> None:
+        for name in self._tables if self._context.params["is_whole_project"] else ():
+            if name not in trained and self._sources.path(name, ".emadl"):
+                message = f"{name} is no network of {self._root.name}, so this table is not used"
+                self._problems.add(
+                    warning("unused-key", message, ("components", name), "remove it")
+                )
+
+    def _portable(self, at: Place) -> Place:
+        """Other checkouts share the result, so its paths start from the project."""
+        folder = next(folder for folder in self._folders if Path(at.file).is_relative_to(folder))
+        return replace(
+            at, file=Path(self._folders[folder], Path(at.file).relative_to(folder)).as_posix()
+        )
 
     def _write(self, name: str, value: object) -> None:
         path = self._context.output / name
@@ -149,41 +201,9 @@ class _Elaboration:
         path.write_bytes(msgspec.json.encode(value))
 
 
-def _component_names(leaves: list[Leaf]) -> dict[str, str]:
-    """By each leaf's path. Where a component has several sets of generics, they join its name."""
-    variants = dict.fromkeys(leaf.variant for leaf in leaves)
-    counts = Counter(variant.definition.name for variant in variants)
-    names = {}
-    for leaf in leaves:
-        name = leaf.variant.definition.name
-        if leaf.path.endswith("(constant)"):
-            name = leaf.path
-        elif counts[name] > 1:
-            values = (constants.spell(value) for value in leaf.variant.scope.values())
-            name = "-".join([name, *(re.sub(r"[^\w.]", "m", value) for value in values)])
-        names[leaf.path] = name
-    return names
+def _with_networks(model: Model, networks: dict[str, Network]) -> Model:
+    return replace(model, components={n: networks.get(n, c) for n, c in model.components.items()})
 
 
-def _time_axis(graph: Graph, port: Port, window: int) -> int:
-    if len(port.shape) == 2:
-        return 1 - feature_axis(graph, port.name, window)
-    return max((axis for axis, size in enumerate(port.shape) if size == window), default=0)
-
-
-def _needs(network: Network, recipe: Recipe, time_axes: dict[str, int]) -> Needs:
-    labels = {}
-    for port in network.outputs:
-        objective = recipe.objectives[port.name]
-        bounds = (port.low, port.high) if objective.labels == "values" else (None, None)
-        ignore = tuple(objective.loss.get("ignore", ()))
-        labels[port.name] = Label(
-            objective.labels, objective.shape, objective.axis, ignore, *bounds
-        )
-    return Needs({port.name: port for port in network.inputs}, labels, time_axes)
-
-
-def _frozen(recipe: Recipe) -> list[str]:
-    return sorted(
-        {name.rpartition(".")[0] for name, p in recipe.parameters.items() if "frozen" in p}
-    )
+def _is_in_tag(at: object) -> bool:
+    return isinstance(at, Place) and at.file.endswith((".tag", ".txt"))

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 
 from mlbuild.data.settings import SPLITS, Dataset, is_url
-from mlbuild.diagnostics import Diagnostic, Key, Problems, error, mistake, suggest
+from mlbuild.diagnostics import Diagnostic, Key, Place, Problems, error, mistake, suggest
 from mlbuild.engine.files import walk
 from mlbuild.project.dependencies import resolve_dependencies
 from mlbuild.project.extensions import Backend, DataFormat, Target
@@ -59,7 +59,7 @@ class Manifest(Struct, frozen=True):
             full.relative_to(self.folder) if full.is_relative_to(self.folder) else full
         ).as_posix()
 
-    def missing(self, path: str, at: Key) -> Iterator[Diagnostic]:
+    def missing(self, path: str, at: Place | Key) -> Iterator[Diagnostic]:
         """An error if the path leads nowhere."""
         if not (full := self.folder / self.relative(path)).exists():
             help = f"looked for {full}"

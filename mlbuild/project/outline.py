@@ -8,15 +8,16 @@ from typing import Any
 
 from msgspec import Struct
 
-from mlbuild.diagnostics import Problems, mistake
+from mlbuild.diagnostics import Place, Problems, mistake
 from mlbuild.engine.task import Source, Task
+from mlbuild.lang.data_location import DataLocation
 from mlbuild.project.extensions import Layer
 from mlbuild.project.manifest import Manifest
 from mlbuild.project.plugins import Plugins
 from mlbuild.references import spell
 
 ELABORATION = "validate"
-SOURCE_SUFFIXES = (".emadl", ".conf")
+SOURCE_SUFFIXES = (".emadl", ".conf", ".tag", ".stream", "data_paths.txt")
 
 
 class NetworkOutline(Struct, frozen=True):
@@ -36,20 +37,33 @@ class NetworkOutline(Struct, frozen=True):
     log_period: int
     checkpoint_period: int
     initial_weights: str | None
+    data: DataLocation | None
+    """What a tag or `data_paths.txt` names, if the manifest gives it no dataset."""
+
+
+class StreamOutline(Struct, frozen=True):
+    is_of_root: bool
+    networks: list[str]
+    images: dict[str, Place]
+    """Each path as it is written, and where."""
 
 
 class Outline(Struct, frozen=True):
     summary: str = ""
     networks: dict[str, NetworkOutline] = {}
+    streams: dict[str, StreamOutline] = {}
 
 
-def elaboration_task(manifest: Manifest, plugins: Plugins, root: str | None = None) -> Task:
+def elaboration_task(
+    manifest: Manifest, plugins: Plugins, root: str | None, only_describes: bool
+) -> Task:
     """For the project's root, or for another component."""
     problems, inputs = Problems(), {}
     configs: dict[str, dict[str, Any]] = {}
     for index, folder in enumerate(manifest.project.source_folders):
         problems.add(*manifest.missing(folder, ("project", "sources")))
         inputs[f"sources {index + 1}"] = Source(manifest.relative(folder), SOURCE_SUFFIXES)
+    sources = {name: source.path for name, source in inputs.items()}
     for name, component in manifest.components.items():
         config = component.config
         if isinstance(config, str):
@@ -58,6 +72,7 @@ def elaboration_task(manifest: Manifest, plugins: Plugins, root: str | None = No
                 config = manifest.relative(config)
                 inputs |= {path: Source(path) for path in _config_files(manifest, name, config)}
         configs[name] = {"config": config, "overrides": manifest.overrides.get(name, [])}
+        configs[name]["has_dataset"] = component.dataset is not None
         if component.dataset and (window := manifest.datasets[component.dataset].settings.window):
             configs[name]["window"] = window.length
     problems.raise_errors()
@@ -69,6 +84,8 @@ def elaboration_task(manifest: Manifest, plugins: Plugins, root: str | None = No
         params={
             "root": root or manifest.project.root,
             "is_whole_project": root is None,
+            "only_describes": only_describes,
+            "sources": sources,
             "components": configs,
             "layers": layers,
         },

@@ -39,7 +39,7 @@ def find_folder(options: Options) -> tuple[Path, Path | None]:
     if not start.is_dir():
         raise mistake("no-manifest", f"{options.directory} is not a folder", help="check -C")
     for folder in (start,) if options.models else (start, *start.parents):
-        found = [folder / name for name in _FILE_NAMES if _is_manifest(folder / name)]
+        found = manifests_in(folder)
         if len(found) > 1:
             message = f"this folder has two manifests; the other is {found[0].name}"
             raise mistake("two-manifests", message, Place(str(found[1])), "keep one of them")
@@ -50,6 +50,10 @@ def find_folder(options: Options) -> tuple[Path, Path | None]:
     message = f"there is no mlbuild.toml, mlbuild.yaml or [tool.mlbuild] in {start} or above it"
     help = "go to a project, name one with -C, or give sources and a root with -m and -r"
     raise mistake("no-manifest", message, help=help)
+
+
+def manifests_in(folder: Path) -> list[Path]:
+    return [folder / name for name in _FILE_NAMES if _is_manifest(folder / name)]
 
 
 def overlay(folder: Path, path: Path | None, options: Options) -> Overlaid:

@@ -64,7 +64,7 @@ class Repositories:
             found = _index(remote.read(f"{folder}/{_INDEX}") or b"", f"{remote}/{folder}")
         _check_same(version.coordinates, found, version.files, remote)
 
-    def resolve(self, coordinates: str, at: Key, digest: Callable[[str], str]) -> Version:
+    def resolve(self, coordinates: str, at: Place | Key, digest: Callable[[str], str]) -> Version:
         """From the local repository, which fetches it if need be. Every file is checked."""
         version = self._installed(coordinates) or self._fetched(coordinates, at)
         found = set(walk(version.folder))
@@ -82,7 +82,7 @@ class Repositories:
         content = (folder / _INDEX).read_bytes() if (folder / _INDEX).is_file() else b""
         return Version(coordinates, folder / "files", _index(content, folder))
 
-    def _fetched(self, coordinates: str, at: Key) -> Version:
+    def _fetched(self, coordinates: str, at: Place | Key) -> Version:
         remote, prefix = self.remote, coordinates.replace(":", "/")
         with _reachable():
             if remote is None or (content := remote.read(f"{prefix}/{_INDEX}")) is None:

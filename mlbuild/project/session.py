@@ -18,6 +18,7 @@ from mlbuild.engine.task import Event, Task
 from mlbuild.hookspecs import PHASES
 from mlbuild.project import lock
 from mlbuild.project.build import Build
+from mlbuild.project.implied_data import ImpliedData
 from mlbuild.project.manifest import Manifest, check_manifest
 from mlbuild.project.options import Options
 from mlbuild.project.outline import ELABORATION, Outline, elaboration_task
@@ -91,10 +92,10 @@ class Session:
             if self.has("_caches"):
                 self._caches.close()
 
-    def elaborate(self, root: str | None = None) -> None:
+    def elaborate(self, root: str | None = None, only_describes: bool = False) -> None:
         """Reads the sources. Their mistakes are noted, and do not yet stop the build."""
         if root or self.manifest.project.root:
-            self.engine.run([elaboration_task(self.manifest, self.plugins, root)])
+            self.engine.run([elaboration_task(self.manifest, self.plugins, root, only_describes)])
             self.outline = msgspec.convert(self.engine.runs[ELABORATION].result, Outline)
 
     def build(self, goal: str) -> Build:
@@ -110,11 +111,16 @@ class Session:
                 "no-lock", f"there is no {lock.FILE}", help="write it with `mlbuild lock`"
             )
         self.elaborate()
+        phases = PHASES[: PHASES.index(goal) + 1]
+        implied = ImpliedData(self.manifest, self.plugins, self.target.hasher.digest)
+        datasets = implied.datasets_of(self.outline.networks, "train" in phases, self.problems)
         build = self._build = Build(
-            manifest=self.manifest,
+            manifest=implied.manifest,
             target=self.target.path,
-            phases=PHASES[: PHASES.index(goal) + 1],
+            phases=phases,
             networks=self.outline.networks,
+            datasets=datasets,
+            streams=self.outline.streams,
             training=self.options.training,
             result=lambda task: self.engine.runs[task].result if task in self.engine.runs else {},
         )
@@ -142,7 +148,7 @@ class Session:
                 self.engine.status = 1
 
     def current_lock(self) -> lock.Lock:
-        versions = self.manifest.dependencies.values()
+        versions = (self._build or self).manifest.dependencies.values()
         return lock.lock_of(self.engine.results, {v.coordinates: v.digest for v in versions})
 
     def stop_at_errors(self) -> None:

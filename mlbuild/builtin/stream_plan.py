@@ -1,0 +1,45 @@
+"""The tasks that run each `.stream` test on each target."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from mlbuild.api import Build, Diagnostic, Output, Place, Source, Task
+from mlbuild.builtin.package_plan import emit_params, trained_inputs
+from mlbuild.project.outline import ELABORATION
+from mlbuild.references import spell
+
+
+def check(build: Build) -> Iterator[Diagnostic]:
+    for stream in build.streams.values():
+        for written, at in stream.images.items():
+            yield from build.manifest.missing(_image_path(build, written, at), at)
+
+
+def plan(build: Build, name: str) -> Iterator[Task]:
+    target = build.manifest.targets[name]
+    for test, stream in build.streams.items():
+        inputs: dict[str, Source | Output] = {"test": Output(ELABORATION, f"streams/{test}.json")}
+        if stream.is_of_root:
+            inputs["package"] = Output(f"package:{name}", name)
+        else:
+            inputs |= trained_inputs(build, stream.networks)
+        for written, at in stream.images.items():
+            inputs[f"image {written}"] = Source(
+                build.manifest.relative(_image_path(build, written, at))
+            )
+        yield Task(
+            name=f"stream:{test}" + f" on {name}" * (len(build.manifest.targets) > 1),
+            action="mlbuild.builtin.stream:run",
+            params=emit_params(build, name) | {"load": spell(target.kind.load)},
+            inputs=inputs,
+            tools=target.kind.tools(target.settings),
+            uses=(spell(target.kind.emit), spell(target.kind.load)),
+            report=("packages", name, "streams", test),
+        )
+
+
+def _image_path(build: Build, written: str, at: Place) -> str:
+    """From the project's folder, or else from the stream's."""
+    beside = str(PurePosixPath(at.file).parent / written)
+    folder = build.manifest.folder
+    return beside if not (folder / written).exists() and (folder / beside).exists() else written

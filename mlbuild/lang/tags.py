@@ -1,0 +1,125 @@
+"""Where a network's data is, when the manifest does not say: in a tag, or in `data_paths.txt`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from mlbuild.diagnostics import Place, Problems, listing, mistake, suggest, warning
+from mlbuild.documents import read_text
+from mlbuild.lang.data_location import DataLocation
+from mlbuild.lang.sources import Sources, candidates
+from mlbuild.lang.syntax import Syntax, parse
+from mlbuild.lang.variants import Leaf
+
+DATA_PATHS = "data_paths.txt"
+_LOCATION_KEYS = {"DataPath": "path", "DatasetArtifact": "artifact"}
+_UNSUPPORTED = {
+    "RosConnection": "call the package from a node of your own",
+    "LayerPathParameter": "to start from earlier weights, set `initial_weights`",
+    "LayerArtifactParameter": "to start from earlier weights, set `initial_weights`",
+}
+
+
+class DataFinder:
+    def __init__(self, sources: Sources, instances: Sequence[Leaf], problems: Problems) -> None:
+        """A tag counts only if it is on one of these instances, or on a port of one."""
+        self._problems = problems
+        self._tags: dict[str, list[Syntax]] = {}
+        self._listed: dict[str, list[DataLocation]] = {}
+        built = {name: each for each in instances for name in each.names()}
+        for path in sources.files(".tag"):
+            with problems.collecting():
+                for name, word, mark in _marks(path, sources, problems):
+                    with problems.collecting():
+                        self._add(name, word, mark, built)
+        for path in sources.files(DATA_PATHS):
+            with problems.collecting():
+                for name, location in _lines(path) if path.name == DATA_PATHS else ():
+                    self._listed.setdefault(name, []).append(location)
+
+    def find(self, network: Leaf) -> DataLocation | None:
+        """By its instance's tag, its component's, or its line."""
+        with self._problems.collecting():
+            for name in network.names():
+                if name in self._tags:
+                    return _only(name, [_location(mark) for mark in self._tags[name]])
+            if (name := network.variant.definition.name) in self._listed:
+                return _only(name, self._listed[name])
+        return None
+
+    def _add(self, name: str, word: Syntax, mark: Syntax, built: dict[str, Leaf]) -> None:
+        owner = name.rpartition(".")[0]
+        if name not in built and owner not in built:
+            return
+        if mark.name not in _LOCATION_KEYS:
+            help = _UNSUPPORTED.get(mark.name) or suggest(mark.name, _LOCATION_KEYS)
+            raise mark.one("NAME").unsupported(f"the tag `{mark.name}`", help)
+        if name not in built:
+            help = suggest(name.rpartition(".")[2], built[owner].variant.parts)
+            raise word.mistake("unknown-name", f"there is no instance `{name}`", help)
+        if not built[name].variant.is_network:
+            message = f"`{name}` does not train as one network, so this tag is not used"
+            help = "tag its networks; or give a composite of networks a .conf of its own"
+            self._problems.add(warning("unused-key", message, word.place, help))
+        self._tags.setdefault(name, []).append(mark)
+
+
+def _marks(
+    path: Path, sources: Sources, problems: Problems
+) -> Iterator[tuple[str, Syntax, Syntax]]:
+    """The full name of each tag's target, that name as written, and what is said of it."""
+    file = parse(path, "tag")
+    for tag in file.all("tag"):
+        for word in tag.all("qualified"):
+            names = candidates(word.name, sources.name_of(path), file)
+            if name := next(filter(None, (_in_a_component(n, sources) for n in names)), None):
+                yield from ((name, word, mark) for mark in tag.all("mark"))
+            else:
+                message = f"`{word.name}` is no component, and no part of one"
+                help = suggest(word.name, sources.names(".emadl"))
+                problems.add(warning("unknown-component", message, word.place, help))
+
+
+def _in_a_component(name: str, sources: Sources) -> str | None:
+    """With its component's own spelling, since a root instance starts in lower case."""
+    parts = name.split(".")
+    for index, part in enumerate(parts):
+        for spelling in (part, part[0].upper() + part[1:]):
+            if sources.path(".".join([*parts[:index], spelling]), ".emadl"):
+                return ".".join([*parts[:index], spelling, *parts[index + 1 :]])
+    return None
+
+
+def _location(mark: Syntax) -> DataLocation:
+    key, settings = _LOCATION_KEYS[mark.name], mark.all("setting")
+    values = {each.name: each.one("VALUE") for each in settings}
+    if len(values) != len(settings) or not {key} <= values.keys() <= {key, "type"}:
+        given = listing(each.name for each in settings) or "none"
+        message = f"`{mark.name}` takes `{key}` and `type`, not {given}"
+        raise mark.mistake("wrong-arguments", message, f"write {{{key} = ..., type = HDF5}}")
+    if (kind := values.get("type")) and _bare(kind.text).upper() != "HDF5":
+        raise kind.unsupported(f"the data type `{_bare(kind.text)}`", "store the data as HDF5")
+    return DataLocation(_bare(values[key].text), key == "artifact", values[key].place)
+
+
+def _lines(path: Path) -> Iterator[tuple[str, DataLocation]]:
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        name, *rest = line.split(maxsplit=1) or ["#"]
+        if name.startswith(("#", "//")):
+            continue
+        if not rest:
+            help = "write a component's full name, a space, and its data's folder"
+            raise mistake("syntax", f"`{name}` has no folder", Place(str(path), number), help)
+        at = Place(str(path), number, len(line) - len(rest[0]) + 1, len(rest[0].strip()))
+        yield name, DataLocation(_bare(rest[0]), False, at)
+
+
+def _bare(text: str) -> str:
+    return text.strip().strip('"')
+
+
+def _only(name: str, locations: list[DataLocation]) -> DataLocation:
+    for other in locations:
+        if other.text != locations[0].text:
+            message = f"`{name}` is given two datasets; the other is {locations[0].text}"
+            raise mistake("duplicate-key", message, other.at, "keep one of them")
+    return locations[0]

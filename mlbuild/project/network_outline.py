@@ -1,0 +1,72 @@
+"""Sums up a network and its recipe for the planning hooks."""
+
+import hashlib
+
+import msgspec
+
+from mlbuild.data.needs import Label, Needs
+from mlbuild.ir.graph import Graph
+from mlbuild.ir.model import Network
+from mlbuild.ir.ports import Port
+from mlbuild.ir.procedures import Procedure
+from mlbuild.lang.config import Config
+from mlbuild.lang.data_location import DataLocation
+from mlbuild.lang.normalization import feature_axis
+from mlbuild.lang.recipes import METRICS, Recipe, headline
+from mlbuild.project.outline import NetworkOutline
+
+
+def outline_of(
+    component: str,
+    network: Network,
+    recipe: Recipe,
+    config: Config,
+    needs: Needs,
+    data: DataLocation | None,
+) -> NetworkOutline:
+    graph, objectives = network.graph, recipe.objectives
+    kinds = sorted({objective.labels for objective in objectives.values()})
+    metrics = list(dict.fromkeys(metric for kind in kinds for metric in METRICS[kind]))
+    for port, objective in objectives.items() if len(objectives) > 1 else ():
+        metrics += [f"{port}.{metric}" for metric in METRICS[objective.labels][1:]]
+    frozen = {name.rpartition(".")[0] for name, p in recipe.parameters.items() if "frozen" in p}
+    return NetworkOutline(
+        component=component,
+        parameters=graph.parameter_count,
+        outputs={port.name: list(port.shape) for port in network.outputs},
+        needs_training=bool(graph.parameters),
+        graph=hashlib.sha256(msgspec.json.encode(graph)).hexdigest()[:8],
+        config=recipe.config
+        | {"loss": next(iter(objectives.values())).loss, "freeze": sorted(frozen)},
+        needs=msgspec.to_builtins(needs),
+        metrics=metrics,
+        headline=headline(config),
+        context=config.context,
+        log_period=config.log_period,
+        checkpoint_period=config.checkpoint_period,
+        initial_weights=config.initial_weights,
+        data=data,
+    )
+
+
+def needs_of(network: Network, recipe: Recipe, window: int | None, step: Procedure | None) -> Needs:
+    """`network` is as it was written, with no normalization."""
+    labels = {}
+    for port in network.outputs:
+        objective = recipe.objectives[port.name]
+        bounds = (port.low, port.high) if objective.labels == "values" else (None, None)
+        ignore = tuple(objective.loss.get("ignore", ()))
+        labels[port.name] = Label(
+            objective.labels, objective.shape, objective.axis, ignore, *bounds
+        )
+    inputs = {port.name: port for port in network.inputs}
+    for name in inputs.keys() & {port.name for port in (step.inputs if step else ())}:
+        inputs[name] = msgspec.structs.replace(inputs[name], low=None, high=None)
+    time_axes = {p.name: _time_axis(network.graph, p, window) for p in network.inputs if window}
+    return Needs(inputs, labels, time_axes, step)
+
+
+def _time_axis(graph: Graph, port: Port, window: int) -> int:
+    if len(port.shape) == 2:
+        return 1 - feature_axis(graph, port.name, window)
+    return max((axis for axis, size in enumerate(port.shape) if size == window), default=0)

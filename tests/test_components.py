@@ -1,0 +1,79 @@
+"""Connectors, nested composites and fusion."""
+
+import numpy as np
+import pytest
+
+from mlbuild.diagnostics import ProjectError
+from mlbuild.ir.interpreter import run_model
+from support.models import compiled, model_of
+from support.training import train_here
+
+PARTS = """
+    component Scale<Z n = 2>(Q gain) { ports in Q(-oo m : oo m) x, out Q y; implementation Math { y = n * gain * x; } }
+    component Sum { ports in Q p[2], out Q y; implementation Math { y = p(1) + 10 * p(2); } }
+    component Twice { ports in Q x, out Q y; instance Scale(1) a, b; connect x -> a.x; connect a.y -> b.x; connect b.y -> y; }
+"""
+
+
+def composite(folder, body):
+    return model_of(folder, f"component Net {{ ports in Q x, in Q p[2], out Q y; {PARTS} {body} }}")
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("connect x -> y;", 3),
+        ("connect 1.5 -> y;", 1.5),
+        ("instance Scale<5>(0.5) s; connect x -> s.x; connect s.y -> y;", 7.5),
+        ("instance Sum s; connect p[:] -> s.p[:]; connect s.y -> y;", 21),
+        ("instance Sum s; connect p[2] -> s.p[1]; connect x -> s.p[2]; connect s.y -> y;", 32),
+        ("instance Sum s; connect x -> s.p[1], s.p[2]; connect s.y -> y; connect p[1] -> #;", 33),
+        (
+            "instance Twice t[2]; instance Sum s; connect p[:] -> t[:].x; connect t[:].y -> s.p[:]; connect s.y -> y;",
+            84,
+        ),
+        ("instance Twice t; connect x -> t.x; implementation Math { y = t.y + x; }", 15),
+    ],
+)
+def test_connectors_carry_values_in_the_reference_and_in_c(tmp_path, body, expected):
+    model = composite(tmp_path, body)
+    inputs = {name: np.float32([value]) for name, value in {"x": 3, "p_0": 1, "p_1": 2}.items()}
+    assert run_model(model, inputs, None)["y"] == expected
+    assert compiled(model, {}, tmp_path).run(inputs)["y"] == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        ("instance Twice a, b; connect a.y -> b.x; connect b.y -> a.x, y;", "cycle"),
+        ("connect x -> y; connect p[1] -> y;", "doubly-driven"),
+        ("instance Sum s; connect x -> s.p[1]; connect s.y -> y;", "unconnected-input"),
+        ("instance Net again; connect x -> y;", "recursion"),
+        ("instance Twice t; connect x -> t.z; connect t.y -> y;", "unknown-port"),
+    ],
+)
+def test_wrong_wiring_is_reported(tmp_path, body, code):
+    with pytest.raises(ProjectError) as failure:
+        composite(tmp_path, body)
+    assert failure.value.diagnostics[0].code == code
+
+
+def test_a_composite_of_networks_with_a_configuration_is_the_network_written_in_one_piece(small):
+    small.edit("models/Net.emadl", "point ->", "point -> FullyConnected(units=3) -> Tanh() ->")
+    whole = small.build("generate").network
+    for name, sizes, layers in (("Front", (2, 3), "Tanh()"), ("Back", (3, 2), "Softmax()")):
+        small.write(
+            f"models/{name}.emadl",
+            f"""component {name} {{
+            ports in Q^{sizes[0]} x, out Q^{sizes[1]} y;
+            implementation CNN {{ x -> FullyConnected(units={sizes[1]}) -> {layers} -> y; }} }}""",
+        )
+    small.write(
+        "models/Net.emadl",
+        """component Net { ports in Q^2 point, out Q(0:1)^2 scores;
+        instance Front f; instance Back b; connect point -> f.x; connect f.y -> b.x; connect b.y -> scores; }""",
+    )
+    assert small.build("generate").network["parameters"] == whole["parameters"] == 17
+    weights, metrics = train_here(small, "torch", "backend.name=torch")
+    assert metrics["test"]["accuracy"] > 0.9
+    assert all(np.any(values) for name, values in weights.items() if name.endswith("bias"))
