@@ -74,6 +74,8 @@ def test_a_composite_of_networks_with_a_configuration_is_the_network_written_in_
         instance Front f; instance Back b; connect point -> f.x; connect f.y -> b.x; connect b.y -> scores; }""",
     )
     assert small.build("generate").network["parameters"] == whole["parameters"] == 17
-    weights, metrics = train_here(small, "torch", "backend.name=torch")
+    weights, metrics = train_here(
+        small, "torch", "backend.name=torch", "components.Net.config.num_epoch=20"
+    )
     assert metrics["test"]["accuracy"] > 0.9
     assert all(np.any(values) for name, values in weights.items() if name.endswith("bias"))

@@ -53,7 +53,7 @@ def test_every_file_is_accepted_or_reported_as_the_manual_tallies(project):
         ("other", 2, True),
         ("other", 2, False),
     ]
-    page = (REPOSITORY / "docs/migration.md").read_text("utf-8")
+    page = (REPOSITORY / "docs/migration.md").read_text("utf-8").partition("| Files |")[2]
     assert [tally[kind] for kind in kinds] == [
         int(n) for n in re.findall(r"^\| (\d+) \|", page, re.M)
     ]

@@ -8,6 +8,7 @@ from mlbuild.lang.layer_calls import signature_of
 from mlbuild.lang.layers import BUILT_IN
 from mlbuild.references import resolve
 from support.projects import REPOSITORY
+from support.tools import need_program
 
 DOCS = REPOSITORY / "docs"
 
@@ -47,6 +48,14 @@ def test_the_components_of_the_language_page_fit_together(project):
         project.write(f"models/shop/{name}.emadl", text)
     run = project.build("describe", "-m", "models", "-r", "shop.Sorter")
     assert (run.network["outputs"], run.warnings) == ({"scores": [4]}, [])
+
+
+def test_the_stream_of_the_language_page_passes(project):
+    need_program("cc")
+    project.write("models/shop/Likeliest.emadl", examples("language.md")[2].replace("n>", "n = 4>"))
+    project.write("models/shop/Picks.stream", examples("language.md", "stream")[0])
+    run = project.build("-m", "models", "-r", "shop.Likeliest")
+    assert run.report["packages"]["host"]["streams"] == {"shop.Picks": {"ticks": 2}}
 
 
 def test_the_manifest_and_the_configurations_work_in_the_example(project):

@@ -33,7 +33,7 @@ TOO_LARGE = {
     "brackets": network(f"x -> FullyConnected(units={'(' * 10_000}2{')' * 10_000}) -> y;"),
     "blocks": network(f"x -> {'(Relu() | ' * 10_000}Relu(){')' * 10_000} -> y;"),
     "power": network("x -> FullyConnected(units=9^9^9^9) -> y;"),
-    "tensor": network("x -> FullyConnected(units=2000000000) -> y;"),
+    "tensor": "component Net { ports in Q^{2000000,2000000} x; }",
     "sum": math(f"y = {' + '.join(['x'] * 10_000)};"),
     "math brackets": math(f"y = {'(' * 10_000}x{')' * 10_000};"),
     "ifs": math("if x > 0 " * 10_000 + "y = 1;" + " end" * 10_000),

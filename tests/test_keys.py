@@ -56,7 +56,8 @@ TABLES = {
             "eval_metric": ("f1", NOTHING),
         }
         | {"log_period": (7, NOTHING), "checkpoint_period": (1, NOTHING)}
-        | {"load_checkpoint": ("false", NOTHING), "learning_method": ("supervised", NOTHING)},
+        | {"load_checkpoint": ("false", NOTHING), "learning_method": ("supervised", NOTHING)}
+        | {"preprocessing_name": ("Halve", TRAINING)},
     ),
     f"{CONFIG}.optimizer": (
         config.Adam,
@@ -97,6 +98,8 @@ def test_each_key_makes_the_right_tasks_due(small, table):
     small.build("package")
     shutil.copy(small / "points.csv", small / "copy.csv")
     shutil.copy(small / "target/trained/Net/weights.safetensors", small / "start.safetensors")
+    halve = "ports in Q^2 point, out Q^2 point_out; implementation Math { point_out = point / 2; }"
+    small.write("models/Halve.emadl", f"component Halve {{ {halve} }}")
     small.write("python", f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
     (small / "python").chmod(0o755)
     # Keys with no value here need other data; the tests of data show that they reach its bytes.

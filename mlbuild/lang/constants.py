@@ -89,6 +89,8 @@ def _binary(node: Syntax, scope: Scope) -> Constant:
     a, b = number(left, scope), number(right, scope)
     try:
         result = _ON_NUMBERS[sign.text.removeprefix(".")](a, b)
+    except OverflowError:
+        result = math.inf
     except (ArithmeticError, ValueError):
         raise node.mistake("wrong-value", f"{a} {sign.text} {b} has no value") from None
     return result if isinstance(result, bool) else _tidied(float(result), node)
@@ -97,5 +99,5 @@ def _binary(node: Syntax, scope: Scope) -> Constant:
 def _tidied(value: float, node: Syntax) -> int | float:
     """`8 / 2` and `4.0` are the whole number 4."""
     if not abs(value) < 3.4e38:
-        raise node.mistake("wrong-value", "this number is too large for float32")
+        raise node.mistake("too-large", "this number is too large for float32")
     return int(value) if value.is_integer() and abs(value) < 2**53 else value

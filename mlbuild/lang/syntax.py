@@ -69,8 +69,10 @@ def parse(path: Path, grammar: str) -> Syntax:
     parser = _parser(grammar)
     try:
         session = parser.parse_interactive(text)
-        previous = None
+        previous, depth = None, 0
         for token in session.iter_parse():
+            depth += (token.type in ("LPAR", "LSQB")) - (token.type in ("RPAR", "RSQB"))
+            _check_depth(depth, Place(file, token.line, token.column, 1))
             if token.type == "OPTIMIZATION":
                 raise _converted(token, file, 0).unsupported(f"`{token}`")
             previous = token
@@ -86,6 +88,12 @@ def _parser(grammar: str) -> lark.Lark:
     return lark.Lark(rules, parser="lalr", propagate_positions=True, maybe_placeholders=False)
 
 
+def _check_depth(depth: int, at: Place) -> None:
+    if depth > MAX_DEPTH:
+        message = f"this is nested more than {MAX_DEPTH} levels deep"
+        raise mistake("too-large", message, at, "split it into smaller parts")
+
+
 def _converted(item: lark.Token | lark.Tree[lark.Token], file: str, depth: int) -> Syntax:
     if isinstance(item, lark.Token):
         return Syntax(item.type, Place(file, item.line, item.column, len(item)), text=str(item))
@@ -93,9 +101,7 @@ def _converted(item: lark.Token | lark.Tree[lark.Token], file: str, depth: int) 
     if not meta.empty:
         length = meta.end_column - meta.column if meta.line == meta.end_line else 1
         at = Place(file, meta.line, meta.column, length)
-    if depth > MAX_DEPTH:
-        message = f"this is nested more than {MAX_DEPTH} levels deep"
-        raise mistake("too-large", message, at, "split it into smaller parts")
+    _check_depth(depth, at)
     children = [_converted(child, file, depth + 1) for child in item.children]
     if item.data == "dotted":  # an instance's port, which Math reads as any other name
         return Syntax("NAME", at, text=".".join(child.text for child in children))
