@@ -11,7 +11,7 @@ from mlbuild.data.settings import Csv
 from mlbuild.lang import config
 from mlbuild.project.settings import BackendSettings, ProjectSettings, Tables
 from mlbuild.runtime import installed
-from mlbuild_c import Settings
+from mlbuild_c.settings import Settings
 from support.projects import NETWORK, Project
 
 NOTHING, PACKAGE, TRAINING = set(), {"package"}, {"train", "package"}

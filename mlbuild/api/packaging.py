@@ -1,18 +1,20 @@
 """For targets: the whole model, the passes that ready it for a device, and the reference."""
 
 from mlbuild.ir import procedures
-from mlbuild.ir.arithmetic import ORDERED, Array
+from mlbuild.ir.arithmetic import ORDERED, PRECISE, Array
+from mlbuild.ir.calibration import value_ranges
 from mlbuild.ir.inference import for_inference
 from mlbuild.ir.interpreter import run_model, run_wires
 from mlbuild.ir.memory import Lifetime, plan_memory
 from mlbuild.ir.model import Instance, Model, Network, Wire
 from mlbuild.ir.ports import Port
-from mlbuild.ir.reference import evaluate
+from mlbuild.ir.reference import apply, evaluate
 from mlbuild.ir.samples import random_inputs
 from mlbuild.project.bundle import Bundle, Runner, Trained
 
 __all__ = [
     "ORDERED",
+    "PRECISE",
     "Array",
     "Bundle",
     "Instance",
@@ -23,6 +25,7 @@ __all__ = [
     "Runner",
     "Trained",
     "Wire",
+    "apply",
     "evaluate",
     "for_inference",
     "plan_memory",
@@ -30,4 +33,5 @@ __all__ = [
     "random_inputs",
     "run_model",
     "run_wires",
+    "value_ranges",
 ]

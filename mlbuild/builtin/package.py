@@ -11,8 +11,9 @@ from mlbuild.api import Context
 from mlbuild.api.packaging import Bundle, Model, Trained
 from mlbuild.builtin.archive import write_archive
 from mlbuild.builtin.provenance import now, statement
-from mlbuild.diagnostics import byte_size
+from mlbuild.diagnostics import byte_size, listing
 from mlbuild.references import resolve
+from mlbuild.runtime.dataset import Dataset
 
 
 def package(context: Context) -> dict[str, Any]:
@@ -27,22 +28,36 @@ def package(context: Context) -> dict[str, Any]:
     digest = write_archive(folder, context.output / f"{stem}.tar")
     provenance = statement(f"{stem}.tar", digest, params, receipts, started)
     (context.output / f"{stem}.provenance.json").write_bytes(provenance)
-    sizes = [f"{byte_size(facts[key])} {word}" for key, word in _SIZES.items() if key in facts]
-    summary = f"{', '.join(sizes)}   sha256 {digest[:8]}".strip()
+    words = spell_sizes(facts)
+    if in_floats := [layer for own in facts.get("float_layers", {}).values() for layer in own]:
+        words += f"; in float32: {listing(in_floats, most=4)}"
+    summary = f"{words}   sha256 {digest[:8]}".strip()
     return {"summary": summary, "path": f"{stem}.tar", "sha256": digest, **facts}
+
+
+def estimate(context: Context) -> dict[str, Any]:
+    model = msgspec.json.decode(context.inputs["model"].read_bytes(), type=Model)
+    facts = resolve(context.params["estimate"])(bundle_of(model, context))
+    sizes = {key: facts[key] for key in _SIZES}
+    return {"summary": f"at least {spell_sizes(sizes)}", **sizes}
+
+
+def spell_sizes(facts: dict[str, Any]) -> str:
+    return ", ".join(f"{byte_size(facts[k])} {word}" for k, word in _SIZES.items() if k in facts)
 
 
 def bundle_of(model: Model, context: Context) -> Bundle:
     params, inputs, trained = context.params, context.inputs, {}
     for name in model.networks:
         if folder := inputs.get(f"trained/{name}"):
-            receipt = _read(folder / "receipt.json")
+            receipt, data = _read(folder / "receipt.json"), inputs.get(f"data of {name}")
             trained[name] = Trained(
                 weights=safetensors.numpy.load_file(folder / "weights.safetensors"),
                 weights_hash=receipt["weights"],
                 recipe_hash=receipt["recipe"],
                 classes=_classes(_read(inputs[f"classes of {name}"])),
                 metrics=_read(folder / "metrics.json")["test"],
+                inputs=Dataset(data).splits["train"].inputs if data else None,
             )
     settings = msgspec.convert(params["settings"], resolve(params["schema"]))
     return Bundle(params["name"], params["version"], model, trained, settings)

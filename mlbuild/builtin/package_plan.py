@@ -1,23 +1,32 @@
 """The tasks that package the root for each target, and verify the packages."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import PurePath
 from typing import Any
 
 import msgspec
 
-from mlbuild.api import Build, Diagnostic, Output, ProjectError, Source, Task
+from mlbuild.api import Build, Diagnostic, Output, ProjectError, Source, Task, error
 from mlbuild.builtin import requirements
 from mlbuild.engine.task import Requirement
 from mlbuild.project.outline import ELABORATION
 from mlbuild.references import spell
 
 
-def check(build: Build) -> Iterator[Diagnostic]:
+def check(build: Build) -> Iterator[Diagnostic | Task]:
     measured = {name for network in build.trained.values() for name in network.metrics} - {"loss"}
     for name, target in build.manifest.targets.items():
         if build.networks:
             at = ("targets", name, "require")
             yield from requirements.unknown_metrics(target.settings.require, measured, at)
+        if target.kind.estimate and _budget(build, name) and build.is_elaborated:
+            yield _size_task(build, name, spell(target.kind.estimate))
+        for path in target.kind.files(target.settings):
+            if PurePath(path).anchor or ".." in PurePath(path).parts:
+                message, help = f"`{path}` is outside the project", "move it into the project"
+                yield error("wrong-value", message, ("targets", name), help)
+            else:
+                yield from build.manifest.missing(path, ("targets", name))
         if "verify" in build.phases:
             try:
                 target.kind.tools(target.settings)
@@ -26,20 +35,34 @@ def check(build: Build) -> Iterator[Diagnostic]:
                     yield msgspec.structs.replace(found, at=found.at or ("targets", name))
 
 
+def _size_task(build: Build, name: str, estimate: str) -> Task:
+    return Task(
+        name=f"size:{name}",
+        action="mlbuild.builtin.package:estimate",
+        params=emit_params(build, name) | {"estimate": estimate},
+        inputs={"model": build.model},
+        uses=(estimate,),
+        requirements=_budget(build, name),
+    )
+
+
+def _budget(build: Build, name: str, *result: str) -> tuple[Requirement, ...]:
+    budget = build.manifest.targets[name].settings.budget
+    return tuple(requirements.on_sizes(budget, result, ("targets", name, "budget")))
+
+
 def package_task(build: Build, name: str) -> Task:
     target = build.manifest.targets[name]
     return Task(
         name=f"package:{name}",
         action="mlbuild.builtin.package:package",
         params=emit_params(build, name),
-        inputs={"model": build.model} | trained_inputs(build, build.trained),
+        inputs={"model": build.model} | trained_inputs(build, name, build.trained),
         uses=(spell(target.kind.emit),),
         is_shared=True,
         output="packages",
         report=("packages", name),
-        requirements=tuple(
-            requirements.on_sizes(target.settings.budget, ("targets", name, "budget"))
-        ),
+        requirements=_budget(build, name),
     )
 
 
@@ -49,7 +72,8 @@ def verify_task(build: Build, name: str) -> Task:
         "model": build.model,
         "package": Output(f"package:{name}", name),
     }
-    bounds: list[Requirement] = []
+    inputs |= running_inputs(build, name)
+    bounds = list(_budget(build, name, "linked") if target.kind.estimate else ())
     for network, outline in build.trained.items():
         inputs[f"outputs of {network}"] = Output(
             f"train:{network}", "outputs.safetensors", derived=True
@@ -58,12 +82,16 @@ def verify_task(build: Build, name: str) -> Task:
             ELABORATION, f"networks/{network}.json", derived=True
         )
         inputs[f"data of {network}"] = Output(f"prepare:{network}")
+        if target.kind.quantizes(target.settings):
+            inputs[f"metrics of {network}"] = Output(
+                f"train:{network}", "metrics.json", derived=True
+            )
         require = {m: bound for m, bound in target.settings.require.items() if m in outline.metrics}
         bounds += requirements.on_metrics(require, ("metrics", network), at)
     return Task(
         name=f"verify:{name}",
         action="mlbuild.builtin.verify:verify",
-        params={"load": spell(target.kind.load)} | _target_params(build, name),
+        params=running_params(build, name) | _target_params(build, name),
         inputs=inputs,
         tools=target.kind.tools(target.settings),
         uses=(spell(target.kind.load),),
@@ -72,11 +100,24 @@ def verify_task(build: Build, name: str) -> Task:
     )
 
 
-def trained_inputs(build: Build, networks: Iterable[str]) -> dict[str, Source | Output]:
+def running_params(build: Build, name: str) -> dict[str, Any]:
+    target = build.manifest.targets[name]
+    return {"load": spell(target.kind.load), "files": list(target.kind.files(target.settings))}
+
+
+def running_inputs(build: Build, name: str) -> dict[str, Source | Output]:
+    paths = running_params(build, name)["files"]
+    return {f"file {path}": Source(build.manifest.relative(path)) for path in paths}
+
+
+def trained_inputs(build: Build, name: str, networks: Iterable[str]) -> dict[str, Source | Output]:
+    target = build.manifest.targets[name]
     inputs: dict[str, Source | Output] = {}
-    for network in (name for name in networks if name in build.trained):
+    for network in (each for each in networks if each in build.trained):
         inputs[f"trained/{network}"] = Output(f"train:{network}")
         inputs[f"classes of {network}"] = Output(f"prepare:{network}", "dataset.json", derived=True)
+        if target.kind.quantizes(target.settings):
+            inputs[f"data of {network}"] = Output(f"prepare:{network}", derived=True)
     return inputs
 
 

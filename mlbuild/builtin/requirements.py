@@ -8,6 +8,11 @@ from mlbuild.diagnostics import Key, suggest
 from mlbuild.engine.task import Requirement
 from mlbuild.project.settings import REQUIREMENT_PATTERN, Budget, size_in_bytes
 
+_SMALLER = (
+    'shrink the layers that `mlbuild describe` shows to be large, set precision = "int8",'
+    " or raise the budget"
+)
+
 
 def unknown_metrics(
     require: Mapping[str, str], known: Collection[str], at: Key
@@ -26,7 +31,7 @@ def on_metrics(
         yield Requirement((*result, name), relation, float(bound), (*at, name))
 
 
-def on_sizes(budget: Budget, at: Key) -> Iterator[Requirement]:
+def on_sizes(budget: Budget, result: tuple[str, ...], at: Key) -> Iterator[Requirement]:
     for name, size in ("flash", budget.flash), ("ram", budget.ram):
         if size is not None and (count := size_in_bytes(str(size))) is not None:
-            yield Requirement((name,), "<=", count, (*at, name))
+            yield Requirement((*result, name), "<=", count, (*at, name), _SMALLER)

@@ -8,8 +8,9 @@ import msgspec
 import numpy as np
 
 from mlbuild.api import BuildError, Context, Diagnostic, error
-from mlbuild.api.packaging import Array, Port, Runner
+from mlbuild.api.packaging import Array, Port
 from mlbuild.builtin.package import bundle_of
+from mlbuild.builtin.running import runner_of
 from mlbuild.data.image_reader import pixels_for
 from mlbuild.data.reading import Field
 from mlbuild.diagnostics import plural
@@ -26,7 +27,7 @@ def run(context: Context) -> dict[str, Any]:
     if (folder := context.inputs.get("package")) is None:
         (folder := context.scratch / "package").mkdir(exist_ok=True)
         resolve(context.params["emit"])(bundle, folder)
-    runner: Runner = resolve(context.params["load"])(folder, bundle.settings, context.scratch)
+    runner = runner_of(folder, context)
     inputs = {
         port.name: np.stack([_array(given, port, context) for given in test.inputs[port.name]])
         for port in test.model.inputs

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from mlbuild.api import Build, Diagnostic, Output, Place, Source, Task
-from mlbuild.builtin.package_plan import emit_params, trained_inputs
+from mlbuild.builtin.package_plan import emit_params, running_inputs, running_params, trained_inputs
 from mlbuild.project.outline import ELABORATION
 from mlbuild.references import spell
 
@@ -22,7 +22,7 @@ def plan(build: Build, name: str) -> Iterator[Task]:
         if stream.is_of_root:
             inputs["package"] = Output(f"package:{name}", name)
         else:
-            inputs |= trained_inputs(build, stream.networks)
+            inputs |= trained_inputs(build, name, stream.networks)
         for written, at in stream.images.items():
             inputs[f"image {written}"] = Source(
                 build.manifest.relative(_image_path(build, written, at))
@@ -30,8 +30,8 @@ def plan(build: Build, name: str) -> Iterator[Task]:
         yield Task(
             name=f"stream:{test}" + f" on {name}" * (len(build.manifest.targets) > 1),
             action="mlbuild.builtin.stream:run",
-            params=emit_params(build, name) | {"load": spell(target.kind.load)},
-            inputs=inputs,
+            params=emit_params(build, name) | running_params(build, name),
+            inputs=inputs | running_inputs(build, name),
             tools=target.kind.tools(target.settings),
             uses=(spell(target.kind.emit), spell(target.kind.load)),
             report=("packages", name, "streams", test),

@@ -1,30 +1,32 @@
 """The action that runs a package, and holds it against the trained model."""
 
 import json
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
 import numpy as np
 import safetensors.numpy
 
-from mlbuild.api import BuildError, Context, error
+from mlbuild.api import BuildError, Context, Diagnostic, error, warning
 from mlbuild.api.packaging import Array, Model, Runner, Wire, evaluate, random_inputs, run_model
-from mlbuild.references import resolve
+from mlbuild.builtin.package import spell_sizes
+from mlbuild.builtin.running import runner_of
 from mlbuild.runtime.dataset import Dataset, Split
 from mlbuild.runtime.metrics import Meter
 
 TOLERANCE = 1e-3
 """Of an output's largest value. Float32 sums in another order differ by far less."""
+_MOST_LOST_ACCURACY, _MOST_ERROR_GROWTH = 0.02, 1.25
 _MODEL_ROWS = 32
 _VALUES_AT_ONCE = 1 << 22
 
 
 def verify(context: Context) -> dict[str, Any]:
-    params, inputs = context.params, context.inputs
+    inputs = context.inputs
     model = msgspec.json.decode(inputs["model"].read_bytes(), type=Model)
-    settings = msgspec.convert(params["settings"], resolve(params["schema"]))
-    runner: Runner = resolve(params["load"])(inputs["package"], settings, context.scratch)
+    runner = runner_of(inputs["package"], context)
     facts = runner.check()
 
     metrics, tests, deviation = {}, {}, 0.0
@@ -39,15 +41,20 @@ def verify(context: Context) -> dict[str, Any]:
         else:
             given = random_inputs(network.inputs, _MODEL_ROWS)
             expected = evaluate(network.graph, {}, given)
-        found = runner.run_network(name, given)
-        deviation = max(deviation, _compare(f"the trained {name}", expected, found, TOLERANCE))
+        found, tolerance = runner.run_network(name, given), TOLERANCE
+        if before := inputs.get(f"metrics of {name}"):  # it is quantised
+            tolerance = sys.float_info.max
+            context.diagnostics.extend(
+                _losses(name, json.loads(before.read_bytes())["test"], metrics[name])
+            )
+        deviation = max(deviation, _compare(f"the trained {name}", expected, found, tolerance))
 
     # The package's own networks feed the reference here, so that a near tie cannot tip a choice.
     given = _model_inputs(model, tests)
     expected = run_model(model, given, runner.run_network)
     _compare(f"the sources of {model.name}", expected, runner.run(given), TOLERANCE / 100)
     return {
-        "summary": _summary(metrics, deviation),
+        "summary": _summary(metrics, deviation, facts),
         "metrics": metrics,
         "deviation": deviation,
     } | facts
@@ -62,6 +69,15 @@ def _measure(runner: Runner, name: str, data: Dataset, recipe: dict[str, Any]) -
     for inputs, labels in test.batches(max(1, _VALUES_AT_ONCE // width)):
         meter.add(runner.run_network(name, inputs), labels)
     return meter.metrics()
+
+
+def _losses(name: str, before: dict[str, float], after: dict[str, float]) -> Iterator[Diagnostic]:
+    metric = "accuracy" if "accuracy" in before else "rmse"
+    old, new = before.get(metric, 0), after.get(metric, 0)
+    if old - new > _MOST_LOST_ACCURACY if metric == "accuracy" else new > old * _MOST_ERROR_GROWTH:
+        message = f"quantising takes the {metric} of {name} from {old:.4g} to {new:.4g}"
+        help = "keep `normalize` on, and rid the data of outliers; or use float32"
+        yield warning("quantization-loss", message, help=help)
 
 
 def _model_inputs(model: Model, tests: dict[str, Split]) -> dict[str, Array]:
@@ -97,10 +113,10 @@ def _compare(
     return worst
 
 
-def _summary(metrics: dict[str, dict[str, float]], deviation: float) -> str:
+def _summary(metrics: dict[str, dict[str, float]], deviation: float, facts: dict[str, Any]) -> str:
     words = f"self-test passed, within {deviation:.0e} of the trained model"
     if len(metrics) == 1:
         (only,) = metrics.values()
         name = "accuracy" if "accuracy" in only else "rmse"
         words += f", {name} {only[name]:.3g}" if name in only else ""
-    return words
+    return words + (f"; linked: {spell_sizes(facts['linked'])}" if "linked" in facts else "")

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from mlbuild.builtin.running import copy_files
 from mlbuild.cli.arguments import Parser, command_parser
 from mlbuild.cli.console import Console
 from mlbuild.cli.describe import read_model
@@ -94,6 +95,8 @@ def _run_reference(
 def _run_package(session: Session, name: str, inputs: dict[str, Array]) -> dict[str, Array]:
     target, folder = session.manifest.targets[name], session.engine.folder_of(f"package:{name}")
     with tempfile.TemporaryDirectory() as scratch:
+        files = target.kind.files(target.settings)
+        copy_files({path: session.manifest.folder / path for path in files}, Path(scratch))
         runner = resolve(spell(target.kind.load))(folder / name, target.settings, Path(scratch))
         return dict(runner.run(inputs))
 

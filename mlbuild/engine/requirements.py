@@ -30,5 +30,6 @@ def _verdict(task: Task, requirement: Requirement, result: dict[str, Any]) -> Ve
     if _RELATIONS[requirement.relation](value, requirement.bound):
         return Verdict(requirement, value, None)
     message = f"{task.name}: {name} is {value:.10g}, but the requirement is {requirement}"
-    help = "improve the network, its configuration or its data, or relax the requirement"
-    return Verdict(requirement, value, error("requirement", message, requirement.at, help))
+    return Verdict(
+        requirement, value, error("requirement", message, requirement.at, requirement.help)
+    )

@@ -36,6 +36,7 @@ class Requirement(Struct, frozen=True):
     relation: str
     bound: float
     at: Key
+    help: str = "improve the network, its configuration or its data, or relax the requirement"
 
     def __str__(self) -> str:
         return f"{'.'.join(self.value).removeprefix('metrics.')} {self.relation} {self.bound:.10g}"

@@ -1,7 +1,8 @@
-"""The two ways in which the reference evaluator can do its sums.
+"""The ways in which the reference evaluator can do its sums.
 
 `PRECISE` is float64, and fast. `ORDERED` is float32 in one fixed order, made of operations that
 IEEE 754 defines to the bit. It gives the same bits on every machine, as do the C kernels.
+`GRIDDED` is the same on every machine too, and nearly as fast as `PRECISE`, but less exact.
 """
 
 import math
@@ -123,3 +124,18 @@ def _total(x: Array, axis: int) -> Array:
 
 
 ORDERED = Arithmetic(_F, _accumulate, _total, _exp, _log, _tanh, _erf)
+
+
+def _on_grid(x: Array, bits: int, axis: int) -> Array:
+    """Each line along `axis`, rounded to `bits` below its largest value."""
+    unit = np.ldexp(1.0, np.frexp(np.abs(x).max(axis, keepdims=True))[1] - bits)
+    return np.asarray(np.rint(x / unit) * unit)
+
+
+def _accumulate_on_grid(start: Array, a: Array, b: Array) -> Array:
+    """Every partial sum fits a float64 exactly, so the order that BLAS takes does not matter."""
+    bits = (53 - a.shape[-1].bit_length()) // 2
+    return np.asarray(start + _on_grid(a, bits, -1) @ _on_grid(b, bits, -2), _F)
+
+
+GRIDDED = Arithmetic(_F, _accumulate_on_grid, _total, _exp, _log, _tanh, _erf)

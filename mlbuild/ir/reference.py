@@ -23,6 +23,7 @@ def evaluate(
     weights: Mapping[str, Array],
     inputs: Mapping[str, Array],
     arithmetic: Arithmetic = PRECISE,
+    observe: Callable[[str, Array], None] = lambda name, value: None,
 ) -> dict[str, Array]:
     """The graph's outputs at inference, as float32. Inputs and outputs have the batch first."""
     values = {name: np.asarray(inputs[name], np.float32) for name in graph.inputs}
@@ -32,6 +33,7 @@ def evaluate(
             operands = [values[name] if name in values else weights[name] for name in node.inputs]
             operands = [operand.astype(arithmetic.dtype, copy=False) for operand in operands]
             values[node.name] = apply(node.op, operands, arithmetic)
+            observe(node.name, values[node.name])
             for name in node.inputs:
                 if last_reader[name] is node and name not in graph.outputs.values():
                     values.pop(name, None)

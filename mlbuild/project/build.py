@@ -34,6 +34,11 @@ class Build(Struct, frozen=True, eq=False):
         return {name: network for name, network in self.networks.items() if network.needs_training}
 
     @property
+    def is_elaborated(self) -> bool:
+        """Whether the sources were sound, so that there is a `model`."""
+        return bool(self.networks)
+
+    @property
     def model(self) -> Output:
         """The root as a `Model`, in JSON."""
         return Output(ELABORATION, "model.json")

@@ -17,6 +17,8 @@ class Trained:
     """For each output that has them."""
     metrics: dict[str, float]
     """On the test split."""
+    inputs: Mapping[str, Array] | None = None
+    """The training split, memory-mapped, if the target quantises."""
 
 
 @dataclass(frozen=True)

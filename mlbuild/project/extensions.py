@@ -1,6 +1,6 @@
 """What a plugin can provide. Each is a plain description, so that loading a plugin costs little."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from msgspec import Struct
@@ -34,6 +34,15 @@ class Target(Struct, frozen=True, kw_only=True):
     settings: type[TargetSettings] = TargetSettings
     tools: Callable[[Any], dict[str, str]] = lambda settings: {}
     """The programs that `load` needs, with versions. Raises `ProjectError` if one is missing."""
+    files: Callable[[Any], Iterable[str]] = lambda settings: ()
+    """Files and folders of the project that `load` needs. They are copied to its scratch folder."""
+    quantizes: Callable[[Any], bool] = lambda settings: False
+    """If so it is given the training split, and `verify` lets its results differ from floats'."""
+    estimate: Reference | None = None
+    """From a `Bundle` with no weights to the least `flash` and `ram`, and those of `layers`.
+
+    The `Runner` of such a target gives the real ones as `linked`.
+    """
 
 
 class Layer(Struct, frozen=True):

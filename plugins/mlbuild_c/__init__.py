@@ -1,14 +1,8 @@
 """The C target: the whole root component as dependency-free C99."""
 
-from typing import Literal
-
-from mlbuild.api import Target, TargetSettings, hookimpl
-from mlbuild_c.compiler import compiler_versions
-
-
-class Settings(TargetSettings, frozen=True, kw_only=True):
-    platform: Literal["host"] = "host"
-    precision: Literal["float32"] = "float32"
+from mlbuild.api import Target, hookimpl
+from mlbuild_c.platforms import tool_versions
+from mlbuild_c.settings import Board, Settings
 
 
 @hookimpl
@@ -18,6 +12,11 @@ def mlbuild_extensions() -> list[Target]:
         settings=Settings,
         emit="mlbuild_c.package:emit",
         load="mlbuild_c.runner:Runner",
-        tools=lambda settings: compiler_versions(),
+        estimate="mlbuild_c.package:estimate",
+        tools=tool_versions,
+        files=lambda settings: (
+            settings.platform.files if isinstance(settings.platform, Board) else ()
+        ),
+        quantizes=lambda settings: settings.precision == "int8",
     )
     return [target]

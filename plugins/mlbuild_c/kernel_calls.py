@@ -1,107 +1,91 @@
-"""Specialises the kernels of `kernels/` for each shape, and packs weights as they read them."""
-
-import math
-from collections.abc import Sequence
+"""Writes the steps that call a sliding kernel, with the tables that they read."""
 
 import numpy as np
 
-from mlbuild.api.graphs import Node, ops
-from mlbuild.api.packaging import Array
-from mlbuild_c.spelling import Identifiers, block, initializer
-
-PANEL = 64
-"""Output channels whose weights lie together; `ML_PANEL` in conv.h."""
-_WIDEST_VECTOR = 16
-
-
-class Definitions:
-    """The constants and the specialised kernels of a package, each defined once."""
-
-    def __init__(self, names: Identifiers) -> None:
-        self.names = names
-        self.constants: list[str] = []
-        self.kernels: list[str] = []
-        self.constant_bytes = 0
-        self.zeros = 0
-        """How many zeros the widest padded convolution reads."""
-        self._known: dict[object, str] = {}
-
-    def constant(self, name: str, key: object, values: Array) -> str:
-        if key not in self._known:
-            identifier = self._known[key] = self.names.fresh(name)
-            flat = values.reshape(-1).astype(np.float32)
-            self.constants.append(
-                f"static const float {identifier}[{flat.size}] = {initializer(flat)};"
-            )
-            self.constant_bytes += flat.nbytes
-        return self._known[key]
-
-    def kernel(
-        self, name: str, kernel: str, shape: dict[str, object], parameters: Sequence[str]
-    ) -> str:
-        """A function that calls a kernel with a constant shape, for the compiler to unroll."""
-        key = kernel, *shape.items()
-        if key not in self._known:
-            identifier = self._known[key] = self.names.fresh(name)
-            fields = [f".{field} = {value}," for field, value in shape.items() if value]
-            rows = [" ".join(fields[first : first + 4]) for first in range(0, len(fields), 4)]
-            arguments = ", ".join(parameter.rpartition("*")[2] for parameter in parameters)
-            body = [*block("const ml_window shape =", rows), f"{kernel}(shape, {arguments});"]
-            body[-2] += ";"
-            head = f"ML_LAYER void {identifier}({', '.join(parameters)})"
-            self.kernels.append("\n".join(block(head, body)))
-        return self._known[key]
+from mlbuild.api.graphs import ops, owner
+from mlbuild_c.loops import View, for_each
+from mlbuild_c.operands import Operands
+from mlbuild_c.spelling import block, call
+from mlbuild_c.steps import Step
+from mlbuild_c.windows import Fields, Packing, dense_window, pool_window, weighted_window
 
 
-def window(node: Node, x: ops.Shape, kernel: ops.Shape) -> dict[str, object]:
-    """The fields of `ml_window`. A series has height 1, and a dense layer a kernel of 1."""
-    op = node.op
-    if not isinstance(op, ops.Conv | ops.Pool):
-        return dense_window(math.prod(x[:-1]), x[-1], node.shape[-1])
-    pairs = {
-        ("height", "width"): x[:-1],
-        ("out_height", "out_width"): node.shape[:-1],
-        ("kernel_height", "kernel_width"): kernel,
-        ("stride_y", "stride_x"): op.stride,
-        ("dilation_y", "dilation_x"): op.dilation if isinstance(op, ops.Conv) else (1,),
-    }
-    fields: dict[str, object] = {"depth": x[-1], "channels": node.shape[-1]}
-    for names, sizes in pairs.items():
-        fields |= dict(zip(names, (1, *sizes)[-2:], strict=True))
-    fields |= dict(
-        zip(("top", "left"), (0, *(before for before, _ in op.padding))[-2:], strict=True)
+def weighted(at: Operands, step: Step) -> list[str]:
+    plan, node = at.plan, step.node
+    is_planar = node.inputs[0] in at.planar
+    fields, packing = weighted_window(step, plan.shapes, 4 if plan.is_int8 else 1, is_planar)
+    write = _int8_kernel if plan.is_int8 else _float_kernel
+    kernel, *tables = write(at, step, node.name, fields, packing, node.inputs[1:])
+    residual = at.pointer(step.residual) if step.residual else "NULL"
+    return call(kernel, at.pointer(node.inputs[0]), *tables, residual, at.pointer(step.result))
+
+
+def pool(at: Operands, step: Step, op: ops.Pool) -> list[str]:
+    x = step.node.inputs[0]
+    fields = pool_window(op, at.plan.shapes[x], step.node.shape)
+    fields["gives_floats"] = int(step.result not in at.plan.in_bytes)
+    return call(
+        at.kernel(step.node.name, "ml_pool", fields), at.pointer(x), at.pointer(step.result)
     )
-    fields["is_padded"] = int(any(map(any, op.padding)))
-    return fields | {"groups": op.groups if isinstance(op, ops.Conv) else 0}
 
 
-def dense_window(rows: int, depth: int, channels: int) -> dict[str, object]:
-    ones = "height out_height kernel_height kernel_width stride_y stride_x"
-    ones += " dilation_y dilation_x groups"
-    sizes = {"depth": depth, "channels": channels, "width": rows, "out_width": rows}
-    return {**sizes, **dict.fromkeys(ones.split(), 1)}
+def recurrent(at: Operands, step: Step, op: ops.Recurrent) -> list[str]:
+    node, scratch = step.node, at.pointer(step.scratch)
+    (steps, units), features = node.shape, at.plan.shapes[node.inputs[0]][1]
+    sources = {"input": f"{at.pointer(node.inputs[0])} + time * {features}", "state": scratch}
+    body = []
+    for side, (role, source) in enumerate(sources.items()):
+        names = node.inputs[1 + side], node.inputs[3 + side]
+        window = dense_window(1, at.plan.shapes[names[0]], 1)
+        kernel, *tables = _float_kernel(at, step, f"{node.name}_{role}", *window, names)
+        gates = f"{scratch} + {(2 + side * ops.GATES[op.cell]) * units}"
+        body += call(kernel, source, *tables, "NULL", gates)
+    body += call(
+        f"ml_{op.cell}_cell", units, scratch, f"{at.pointer(step.result)} + time * {units}"
+    )
+    forwards, backwards = f"0; time < {steps}; time++", f"{steps - 1}; time >= 0; time--"
+    start = for_each((2 * units,), [View(scratch, (1,))], "0.0f")
+    return start + block(f"for (int32_t time = {backwards if op.reverse else forwards})", body)
 
 
-def is_depthwise(node: Node, x: ops.Shape) -> bool:
-    return isinstance(node.op, ops.Conv) and node.op.groups == x[-1] == node.shape[-1] > 1
+def _float_kernel(
+    at: Operands, step: Step, name: str, fields: Fields, packing: Packing, names: tuple[str, ...]
+) -> tuple[str, str, str]:
+    """`names` are of the weight, and of any bias. Steps that share these share the tables."""
+    weights, channels, stem = at.network.weights, packing.shape[0], owner(names[0])
+    packed = at.constant(
+        f"{stem}_weights",
+        (names[0], packing),
+        packing.size,
+        lambda: packing.packed(weights[names[0]]),
+    )
+    bias = at.constant(
+        f"{stem}_bias",
+        (names[1:], channels),
+        channels,
+        lambda: weights[names[1]] if names[1:] else np.zeros(channels),
+    )
+    return at.kernel(name, "ml_f32_conv", fields), packed, bias
 
 
-def packed(weight: Array, bias: Array | None, groups: int) -> Array:
-    """For each group its biases, then panels of [kernel cell][input channel][output channel]."""
-    bias = np.zeros(len(weight)) if bias is None else bias
-    parts = []
-    for own, own_bias in zip(np.split(weight, groups), np.split(bias, groups), strict=True):
-        columns = np.moveaxis(own, 1, -1).reshape(len(own), -1).T
-        parts += [
-            own_bias,
-            *(columns[:, c : c + PANEL].reshape(-1) for c in range(0, len(own), PANEL)),
-        ]
-    # The last vector of a row may reach past it. Those lanes are computed and never stored.
-    spare = -(len(weight) // groups) % _WIDEST_VECTOR
-    return np.concatenate([*parts, np.zeros(spare)])
-
-
-def packed_depthwise(weight: Array, bias: Array | None) -> Array:
-    """The biases, then [kernel cell][channel]."""
-    bias = np.zeros(len(weight)) if bias is None else bias
-    return np.concatenate([bias, weight.reshape(len(weight), -1).T.reshape(-1)])
+def _int8_kernel(
+    at: Operands, step: Step, name: str, fields: Fields, packing: Packing, names: tuple[str, ...]
+) -> tuple[str, str, str]:
+    """Whole weights depend on the scale of the input, so each step has its own."""
+    network, stem = at.network, owner(names[0])
+    fields["gives_floats"] = int(step.result not in at.plan.in_bytes)
+    packed = at.constant(
+        f"{stem}_weights",
+        (step.result, "weights"),
+        packing.size,
+        lambda: packing.packed(network.quantized.layers[step.result].weight),
+        "int8",
+    )
+    terms = at.constant(
+        f"{stem}_terms",
+        (step.result, "terms"),
+        (3 if step.residual else 2) * packing.shape[0],
+        lambda: network.quantized.layers[step.result].terms,
+        "int32",
+    )
+    return at.kernel(name, "ml_i8_conv", fields), packed, terms

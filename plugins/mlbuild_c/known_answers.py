@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mlbuild.api.graphs import multiply_adds
-from mlbuild.api.packaging import ORDERED, Array, evaluate, random_inputs, run_wires
+from mlbuild.api.packaging import Array, random_inputs, run_wires
 from mlbuild_c.program import Member, Program, struct_size
 
 _MOST_VECTORS = 3
@@ -27,16 +27,15 @@ class KnownAnswers:
 def known_answers(program: Program) -> KnownAnswers:
     model = program.model
     work = 1
-    for graph, _ in (
-        program.networks[i.component] for i in model.instances if i.component in program.networks
-    ):
-        shapes = graph.shapes()
-        work += sum(multiply_adds(node, shapes) for node in graph.nodes)
+    for instance in model.instances:
+        if network := program.networks.get(instance.component):
+            plan = network.plan
+            work += sum(multiply_adds(node, plan.shapes) for node in plan.graph.nodes)
     size = struct_size([*program.inputs, *program.outputs]) + struct_size([*program.wires.values()])
     count = max(1, min(_MOST_VECTORS, _MOST_BYTES // size, _MOST_MULTIPLY_ADDS // work))
 
     def run_network(name: str, given: Mapping[str, Array]) -> dict[str, Array]:
-        return evaluate(*program.networks[name], given, ORDERED)
+        return program.networks[name].evaluate(given)
 
     inputs = random_inputs(model.inputs, count)
     values = run_wires(model, inputs, run_network)

@@ -16,6 +16,8 @@ class View(NamedTuple):
     pointer: str
     strides: ops.Shape
     offset: int = 0
+    grid: str | None = None
+    """If the elements are bytes that stand for floats, the table that says how."""
 
 
 def dense_strides(shape: ops.Shape) -> ops.Shape:
@@ -23,8 +25,8 @@ def dense_strides(shape: ops.Shape) -> ops.Shape:
     return tuple(math.prod(shape[axis + 1 :]) * (size > 1) for axis, size in enumerate(shape))
 
 
-def for_each(shape: ops.Shape, views: Sequence[View], body: str) -> list[str]:
-    """`body` has `{0}`, `{1}` and so on for the elements of the views."""
+def for_each(shape: ops.Shape, views: Sequence[View], value: str) -> list[str]:
+    """Sets the elements of the first view. `value` has `{1}` and so on for those of the others."""
     axes: list[tuple[int, list[int]]] = []
     for axis, size in enumerate(shape):
         strides = [view.strides[axis] for view in views]
@@ -39,9 +41,14 @@ def for_each(shape: ops.Shape, views: Sequence[View], body: str) -> list[str]:
         terms += [str(view.offset)] if view.offset or not terms else []
         return f"{view.pointer}[{' + '.join(terms)}]"
 
-    lines = body.format(
-        *(element(position, view) for position, view in enumerate(views))
-    ).splitlines()
-    for counter, (size, _) in reversed(list(zip(COUNTERS, axes, strict=False))):
-        lines = block(f"for (int32_t {counter} = 0; {counter} < {size}; {counter}++)", lines)
+    target, *sources = (element(position, view) for position, view in enumerate(views))
+    reads = zip(sources, views[1:], strict=True)
+    value = value.format("", *(f"ml_from_byte({e}, {v.grid})" if v.grid else e for e, v in reads))
+    lines = [f"{target} = {f'ml_to_byte({value}, {views[0].grid})' if views[0].grid else value};"]
+    for depth, (size, _) in reversed(list(enumerate(axes))):
+        head = (
+            f"for (int32_t {COUNTERS[depth]} = 0; {COUNTERS[depth]} < {size}; {COUNTERS[depth]}++)"
+        )
+        is_innermost = depth == len(axes) - 1 and len(views) > 1
+        lines = block("ML_INDEPENDENT " * is_innermost + head, lines)
     return lines

@@ -47,7 +47,7 @@ class _Writer:
                 arenas[arena] += variable.size
         parameters += [f"{_ARENA_TYPES[arena]} *{arena}" for arena, size in arenas.items() if size]
         for port in (*procedure.outputs, *(v for v in procedure.locals if v.size > 1)):
-            declarations += for_each((port.size,), [View(local(port.name), (1,))], "{0} = 0;")
+            declarations += for_each((port.size,), [View(local(port.name), (1,))], "0")
         body = self._block(procedure.body)
         unread = [
             v.name for v in (*procedure.inputs, *procedure.locals) if v.name not in self._read

@@ -2,14 +2,15 @@
 
 import json
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from mlbuild.api.graphs import render
 from mlbuild.api.packaging import Bundle, Port
-from mlbuild_c import spelling
+from mlbuild_c import platforms, spelling
 from mlbuild_c.known_answers import known_answers
-from mlbuild_c.program import Member, Program, struct_size
+from mlbuild_c.program import Member, Program
 
 HERE = Path(__file__).parent
 FORMAT = 1
@@ -17,16 +18,15 @@ FORMAT = 1
 
 def emit(bundle: Bundle, folder: Path) -> dict[str, Any]:
     program = Program(bundle)
-    prefix, definitions = program.prefix, program.definitions
-    sizes = {
-        "flash": definitions.constant_bytes + 4 * definitions.zeros,
-        "ram": program.workspace_bytes + struct_size(program.inputs) + struct_size(program.outputs),
-    }
+    prefix, sizes, constants = program.prefix, program.sizes, program.definitions.constants.values()
+    in_floats = {name: each.plan.float_layers for name, each in program.networks.items()}
     values = {
         "bundle": bundle,
         "program": program,
         "prefix": prefix,
         "sizes": sizes,
+        "has_strings": any(constant.is_string for constant in constants),
+        "in_floats": in_floats if program.is_int8 else {},
         "classes": _class_macros(bundle, program),
         "answers": known_answers(program),
         "c": spelling,
@@ -50,7 +50,26 @@ def emit(bundle: Bundle, folder: Path) -> dict[str, Any]:
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(text.encode())
-    return sizes
+    with (folder / f"src/{prefix}_weights.inc").open("ab") as file:
+        for constant in constants:
+            file.writelines(constant.text())
+    return sizes | ({"float_layers": in_floats} if program.is_int8 else {})
+
+
+def estimate(bundle: Bundle) -> dict[str, Any]:
+    """The sizes that `emit` will give. They follow from shapes alone."""
+    program = Program(bundle)
+    flash: Counter[tuple[str, str]] = Counter()
+    for constant in program.definitions.constants.values():
+        flash[constant.owner] += constant.byte_count
+    layers = {
+        name: {
+            layer: {"flash": flash[program.short_name(name), layer], "ram": ram}
+            for layer, ram in program.functions[name].ram.items()
+        }
+        for name in program.networks
+    }
+    return program.sizes | {"layers": layers}
 
 
 def _class_macros(bundle: Bundle, program: Program) -> dict[str, list[str]]:
@@ -93,7 +112,7 @@ def _description(bundle: Bundle, program: Program) -> dict[str, Any]:
         "version": bundle.version,
         "prefix": program.prefix,
         "root": bundle.model.name,
-        "platform": bundle.settings.platform,
+        "platform": platforms.described(bundle.settings).name,
         "precision": bundle.settings.precision,
         "inputs": fields(program.inputs),
         "outputs": fields(program.outputs),

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from mlbuild.api.graphs import Graph
-from mlbuild.api.packaging import Array, Bundle, Network, Port, Wire, for_inference
-from mlbuild_c.kernel_calls import Definitions
+from mlbuild.api.packaging import Bundle, Network, Port, Wire
+from mlbuild_c.definitions import Definitions
+from mlbuild_c.device_network import DeviceNetwork
 from mlbuild_c.maths import math_function
 from mlbuild_c.networks import Function, network_function
+from mlbuild_c.platforms import described
 from mlbuild_c.spelling import TYPES, Identifiers
 
 _MOST_BYTES_ON_STACK = 1024
@@ -36,17 +37,19 @@ class Program:
     def __init__(self, bundle: Bundle) -> None:
         model = self.model = bundle.model
         self.prefix = Identifiers()(bundle.name)
-        self.definitions = Definitions(
-            Identifiers(["net_zeros", *(f"{self.prefix}_{n}" for n in _PUBLIC)])
-        )
-        self.networks: dict[str, tuple[Graph, dict[str, Array]]] = {}
+        self.definitions = Definitions(Identifiers(f"{self.prefix}_{n}" for n in _PUBLIC))
+        self.is_int8 = bundle.settings.precision == "int8"
+        has_caches = not described(bundle.settings).is_microcontroller
+        self.networks: dict[str, DeviceNetwork] = {}
         self.functions: dict[str, Function] = {}
         for name, component in model.components.items():
             short = self.short_name(name)
             if isinstance(component, Network):
-                weights = bundle.trained[name].weights if name in bundle.trained else {}
-                self.networks[name] = ready = for_inference(component.graph, weights)
-                self.functions[name] = network_function(short, component, *ready, self.definitions)
+                network = DeviceNetwork(component, bundle.trained.get(name), self.is_int8)
+                self.networks[name] = network
+                self.functions[name] = network_function(
+                    short, network, self.definitions, has_caches
+                )
             else:
                 self.functions[name] = math_function(short, component, self.definitions.names)
 
@@ -92,6 +95,14 @@ class Program:
             arguments += [f"workspace->{name}" for name, size in function.arenas.items() if size]
             calls.append((instance.name, f"{function.name}({', '.join(arguments)});"))
         return calls
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """In bytes, leaving out the code and the stack."""
+        return {
+            "flash": sum(constant.byte_count for constant in self.definitions.constants.values()),
+            "ram": self.workspace_bytes + struct_size(self.inputs) + struct_size(self.outputs),
+        }
 
     @property
     def workspace_bytes(self) -> int:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,62 +10,92 @@ from typing import Any
 
 import numpy as np
 
-from mlbuild.api import BuildError, error
+from mlbuild.api import BuildError, ProjectError, error
 from mlbuild.api.graphs import render
 from mlbuild.api.packaging import Array
-from mlbuild_c.compiler import compile_program
+from mlbuild_c.linking import compile_object, link_program, linked_sizes
+from mlbuild_c.platforms import Platform, platform_of
+from mlbuild_c.settings import Settings
 from mlbuild_c.spelling import TYPES
 
-_HELP = "do not ship it; check that CC holds no flag that changes floating-point arithmetic"
+_HELP = "do not ship it; check that the compiler has no flag that changes floating-point arithmetic"
+_SELFTEST, _MODEL, _FIRST_NETWORK = range(3)
 
 
 class Runner:
     """The driver is a process of its own, so a fault in it cannot take mlbuild down."""
 
-    def __init__(self, folder: Path, settings: object, scratch: Path) -> None:
+    def __init__(self, folder: Path, settings: Settings | Platform, scratch: Path) -> None:
         self._model = json.loads((folder / "model.json").read_bytes())
-        self._program = scratch / "driver"
+        self._platform = settings if isinstance(settings, Platform) else platform_of(settings)
         template = Path(__file__).parent / "templates/driver.c.jinja"
-        driver = scratch / "driver.c"
+        driver, folder = scratch.absolute() / "mlbuild_driver.c", folder.absolute()
         driver.write_text(render(template, model=self._model, types=TYPES, prod=math.prod), "utf-8")
-        selftest = folder / "src" / f"{self._model['prefix']}_selftest.c"
-        compile_program([driver, selftest], [folder / "include", folder / "src"], self._program)
+        self._code = compile_object(self._platform, driver, [folder / "include", folder / "src"])
+        self._program = link_program(self._platform, self._code)
 
     def check(self) -> dict[str, Any]:
-        failed, _, kernels = self._call("selftest", b"").decode().strip().partition(" ")
-        if failed != "0":
+        answer = self._call(_SELFTEST, b"")
+        if not (found := re.fullmatch(rb"(\d+) (\d+) ([ -~]+)\n", answer)):
+            raise self._garbled(answer)
+        if failed := int(found[1]):
             message = f"the package's self-test fails, on its vector {failed}"
             raise BuildError(error("selftest-failed", message, help=_HELP))
-        return {"kernels": kernels}
+        sizes = linked_sizes(self._platform, self._code, f"{self._model['prefix']}_run")
+        ram = self._model["ram"] + sizes.get("ram", 0) + int(found[2])
+        return {
+            "kernels": found[3].decode(),
+            "linked": sizes | {"ram": ram, "stack": int(found[2])},
+        }
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        return self._exchange("run", self._model, inputs)
+        return self._exchange(_MODEL, self._model, inputs)
 
     def run_network(self, name: str, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        network = self._model["networks"][name]
-        return self._exchange(network["function"], network, inputs)
+        networks = self._model["networks"]
+        return self._exchange(_FIRST_NETWORK + list(networks).index(name), networks[name], inputs)
 
     def _exchange(
-        self, entry: str, ports: dict[str, Any], inputs: Mapping[str, Array]
+        self, entry: int, ports: dict[str, Any], inputs: Mapping[str, Array]
     ) -> dict[str, Array]:
         """Each row is a byte of 1 and the bytes of its inputs, and is answered by its outputs'."""
         count = len(next(iter(inputs.values()))) if inputs else 1
         rows = np.ones(count, [("more?", "u1"), *_fields(ports["inputs"])])
         for port in ports["inputs"]:
             rows[port["name"]] = inputs[port["name"]].reshape(count, *port["shape"])
-        answer = self._call(entry, rows.tobytes())
-        if not ports["outputs"]:
-            return {}
-        results: Any = np.frombuffer(answer, _fields(ports["outputs"]))
+        answer, row = self._call(entry, rows.tobytes()), np.dtype(_fields(ports["outputs"]))
+        if len(answer) != count * row.itemsize:
+            raise self._garbled(answer)
+        results: Any = np.frombuffer(answer, row) if answer else {}
         return {port["name"]: np.array(results[port["name"]]) for port in ports["outputs"]}
 
-    def _call(self, entry: str, given: bytes) -> bytes:
-        run = subprocess.run([self._program, entry], input=given, capture_output=True, check=False)
+    def _call(self, entry: int, given: bytes) -> bytes:
+        """A byte of 0 ends the rows, since a serial line has no end of file."""
+        command, given = self._platform.command(self._program), entry.to_bytes(4, "little") + given
+        try:
+            run = subprocess.run(
+                command,
+                input=given + b"\0",
+                cwd=self._code.parent,
+                capture_output=True,
+                check=False,
+            )
+        except OSError as failure:
+            message = f"cannot start `{command[0]}`: {failure.strerror}"
+            help = f"{self._platform.get_emulator}; list a script of your own in `files`"
+            raise ProjectError(error("missing-tool", message, help=help)) from None
         if run.returncode != 0:
             lines = run.stderr.decode(errors="replace").splitlines()[:20]
-            message = "\n".join([f"the package crashed, with status {run.returncode}", *lines])
-            raise BuildError(error("package-crashed", message, help=_HELP))
+            message = f"running the package ended with status {run.returncode}"
+            raise BuildError(error("package-crashed", "\n".join([message, *lines]), help=_HELP))
         return run.stdout
+
+    def _garbled(self, answer: bytes) -> BuildError:
+        message = (
+            f"`{self._platform.run[0]}` did not give the program's answer, but {answer[:60]!r}"
+        )
+        help = "`run` must pass the program's standard input and output on, byte for byte"
+        return BuildError(error("package-crashed", message, help=help))
 
 
 def _fields(ports: list[dict[str, Any]]) -> list[Any]:

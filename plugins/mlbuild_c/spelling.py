@@ -2,14 +2,20 @@
 
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from mlbuild.api.graphs import Namer
 from mlbuild.api.packaging import Array
 
-TYPES = {"float32": "float", "int32": "int32_t", "uint8": "uint8_t", "bool": "bool"}
+TYPES = {
+    "float32": "float",
+    "int32": "int32_t",
+    "uint8": "uint8_t",
+    "int8": "int8_t",
+    "bool": "bool",
+}
 
 _KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept
@@ -25,6 +31,7 @@ _KEYWORDS = """
 _STANDARD = re.compile(
     r"\w+_t|(U?INT\w*|SIZE|FLT|L?DBL|FP|M|HUGE|MATH|EXIT|RAND|SEEK|PTRDIFF|WCHAR|WINT|SIG)_[A-Z0-9_]+"
 )
+_LINE = 256
 _INTERNAL_PREFIXES = ("ml_", "ML_", "net_", "math_")
 
 
@@ -78,8 +85,24 @@ def string(text: str) -> str:
     return f'"{"".join(parts)}"'
 
 
+def byte_lines(array: Array) -> Iterator[bytes]:
+    """The little-endian bytes of an array, as string literals of a line each."""
+    data = array.astype(array.dtype.newbyteorder("<")).view(np.uint8)
+    is_plain = [32 <= b < 127 and chr(b) not in '"\\?' for b in range(256)]
+    table = np.array([chr(b) if is_plain[b] else f"\\{b:03o}" for b in range(256)], "S4")
+    for first in range(0, len(data), _LINE << 14):
+        cells = table[data[first : first + (_LINE << 14)]]
+        lines = np.pad(cells, (0, -len(cells) % _LINE), constant_values=b"").reshape(-1, _LINE)
+        ends = [np.full((len(lines), 1), end, "S4") for end in (b'"', b'"\n')]
+        yield np.hstack([ends[0], lines, ends[1]]).tobytes().replace(b"\0", b"")
+
+
 def indented(lines: Iterable[str]) -> list[str]:
     return [textwrap.indent(line, "    ") for line in lines]
+
+
+def call(function: str, *arguments: object) -> list[str]:
+    return [f"{function}({', '.join(map(str, arguments))});"]
 
 
 def block(head: str, body: Iterable[str]) -> list[str]:

@@ -1,23 +1,27 @@
-"""Groups a graph's ops into the steps that C takes, and gives every value its place in memory."""
+"""Groups a graph's ops into the steps that C takes."""
 
-import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from mlbuild.api.graphs import Graph, Node, ops
-from mlbuild.api.packaging import Lifetime, plan_memory
 
-_ALIGNMENT = 16  # floats; a cache line
+WEIGHTED = ops.Conv | ops.Linear
+MAPS = ops.Unary | ops.Binary | ops.Standardize | ops.BatchNorm
+"""These compute each value from those at the same place."""
+_MOST_PLANES = 4
 
 
 @dataclass
 class Step:
-    """An op, with what its kernel does to each result before storing it."""
+    """An op, with what is done to each result before it is stored, in this order."""
 
     node: Node
     result: str
     residual: str | None = None
     activation: Literal["relu", "relu6"] | None = None
+    pool: ops.Pool | None = None
+    is_view: bool = False
+    """No value moves: its readers find them in its input."""
 
     @property
     def reads(self) -> list[str]:
@@ -28,91 +32,75 @@ class Step:
         return f"{self.result} scratch"
 
 
-def fuse(graph: Graph) -> list[Step]:
+def fuse(graph: Graph, is_int8: bool) -> list[Step]:
     readers, shapes = graph.readers(), graph.shapes()
     steps: dict[str, Step] = {}
 
-    def producer(name: str) -> Step | None:
+    def producer(name: str, may_be_map: bool = False) -> Step | None:
         step = steps.get(name)
-        is_private = len(readers[name]) == 1 and name not in graph.outputs.values()
-        is_kernel = step and isinstance(step.node.op, ops.Conv | ops.Linear)
-        return step if step and is_private and is_kernel and not step.activation else None
+        if not step or len(readers[name]) > 1 or name in graph.outputs.values():
+            return None
+        return (
+            step if isinstance(step.node.op, WEIGHTED | MAPS if may_be_map else WEIGHTED) else None
+        )
 
     for node in graph.nodes:
         step = None
         match node.op:
-            case ops.Unary("relu" | "relu6" as function) if step := producer(node.inputs[0]):
-                step.activation = function
+            case ops.Unary("relu" | "relu6" as function) if found := producer(node.inputs[0], True):
+                # A maximum gives the same before an activation as after it.
+                if not found.activation and (not found.pool or found.pool.kind == "max"):
+                    step, found.activation = found, function
             case ops.Binary("add") if shapes[node.inputs[0]] == shapes[node.inputs[1]]:
                 for own, other in node.inputs, node.inputs[::-1]:
-                    if not step and (found := producer(own)) and not found.residual:
+                    found = producer(own)
+                    is_bare = found and not (found.residual or found.activation or found.pool)
+                    if found and is_bare and not step and other not in graph.parameters:
                         step, found.residual = found, other
+            case ops.Pool() if found := producer(node.inputs[0]):
+                if _takes_pool(found, node.op, node.shape) and not (
+                    is_int8 and node.op.kind == "avg"
+                ):
+                    step, found.pool = found, node.op
         if step:
             del steps[step.result]  # it moves here, where all that it reads is ready
             step.result = node.name
-        steps[node.name] = step or Step(node, node.name)
+        else:
+            is_view = isinstance(node.op, ops.Reshape) or (
+                node.name not in graph.outputs.values()
+                and _is_read_in_planes(node, readers[node.name], shapes, is_int8)
+            )
+            step = Step(node, node.name, is_view=is_view)
+        steps[node.name] = step
     return list(steps.values())
 
 
-@dataclass
-class Memory:
-    """A buffer is an input, an output or a stretch of the arena, and is named after a value."""
-
-    buffers: dict[str, str] = field(default_factory=dict)
-    """The buffer of each value."""
-    outputs: dict[str, str] = field(default_factory=dict)
-    """For a buffer that is an output, that port."""
-    offsets: dict[str, int] = field(default_factory=dict)
-    arena: int = 0
+def is_to_channels_last(node: Node) -> bool:
+    return node.op == ops.Transpose((*range(1, len(node.shape)), 0))
 
 
-def place(graph: Graph, steps: list[Step]) -> Memory:
-    shapes = graph.shapes()
-    memory = Memory({name: name for name in (*graph.inputs, *graph.parameters)})
-    buffers = memory.buffers
-    last_read: dict[str, int] = {}
-    for index, step in enumerate(steps):
-        is_alias = isinstance(step.node.op, ops.Reshape)
-        buffers[step.result] = buffers[step.node.inputs[0]] if is_alias else step.result
-        last_read |= {buffers[name]: index for name in step.reads}
-    for port, value in graph.outputs.items():
-        last_read[buffers[value]] = len(steps)
-        if buffers[value] not in graph.inputs:
-            memory.outputs.setdefault(buffers[value], port)
-
-    lifetimes: dict[str, Lifetime] = {}
-    reused: dict[str, str] = {}
-    for index, step in enumerate(steps):
-        name, size = step.result, math.prod(shapes[step.result])
-        if scratch := scratch_size(step.node):
-            buffers[step.scratch], lifetimes[step.scratch] = (
-                step.scratch,
-                Lifetime(scratch, index, index),
-            )
-        if buffers[name] != name or name in memory.outputs:
-            continue
-        source = buffers[step.node.inputs[0]]
-        home = reused.get(source, source)
-        is_free = home in lifetimes and last_read[source] == index and lifetimes[home].size == size
-        if is_free and _works_in_place(step.node, shapes):
-            reused[name], lifetimes[home] = home, lifetimes[home]._replace(last=last_read[name])
-        else:
-            lifetimes[name] = Lifetime(size, index, last_read[name])
-    memory.offsets, memory.arena = plan_memory(lifetimes, _ALIGNMENT)
-    memory.offsets |= {name: memory.offsets[home] for name, home in reused.items()}
-    return memory
-
-
-def scratch_size(node: Node) -> int:
-    """A recurrent op keeps its state, its memory, and two sets of gates."""
+def _takes_pool(step: Step, pool: ops.Pool, pooled: ops.Shape) -> bool:
+    """Whether each result of a convolution lies in at most one window."""
+    if step.pool or not isinstance(step.node.op, ops.Conv):
+        return False
+    axes = list(zip(step.node.shape, pooled, pool.kernel, pool.stride, pool.padding, strict=False))
+    is_apart = all(count == 1 or kernel == stride for _, count, kernel, stride, _ in axes)
+    is_cropped = any(count * kernel - border[0] < size for size, count, kernel, _, border in axes)
+    is_padded = any(map(any, pool.padding))
     return (
-        (2 + 2 * ops.GATES[node.op.cell]) * node.shape[1]
-        if isinstance(node.op, ops.Recurrent)
-        else 0
+        is_apart and not (is_cropped and step.residual) and not (is_padded and pool.kind == "avg")
     )
 
 
-def _works_in_place(node: Node, shapes: dict[str, ops.Shape]) -> bool:
-    if isinstance(node.op, ops.Binary):
-        return shapes[node.inputs[0]] == node.shape
-    return isinstance(node.op, ops.Unary | ops.Standardize | ops.BatchNorm | ops.Softmax)
+def _is_read_in_planes(
+    node: Node, readers: list[Node], shapes: dict[str, ops.Shape], is_int8: bool
+) -> bool:
+    """A convolution can read a few channels where they lie, as the first of a network does."""
+
+    def can(reader: Node) -> bool:
+        if not isinstance(op := reader.op, ops.Conv) or op.groups > 1:
+            return False
+        has_quads = op.dilation[-1] == 1 and shapes[reader.inputs[1]][-1] >= 3
+        return not is_int8 or (has_quads and not any(op.padding[-1]))
+
+    return is_to_channels_last(node) and node.shape[-1] <= _MOST_PLANES and all(map(can, readers))

@@ -13,9 +13,9 @@ from mlbuild.lang.layers import BUILT_IN
 from mlbuild.lang.sources import Sources
 from mlbuild.lang.variants import flatten
 from mlbuild.project.bundle import Bundle, Trained
-from mlbuild_c import Settings
 from mlbuild_c.package import emit
 from mlbuild_c.runner import Runner
+from mlbuild_c.settings import Settings
 from support.tools import need_module, need_program
 
 BACKENDS = ("torch", "tensorflow")

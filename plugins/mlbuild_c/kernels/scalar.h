@@ -22,6 +22,25 @@
 #error "extended precision changes this model's results; on x86, add -msse2 -mfpmath=sse"
 #endif
 
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "this model's weights are laid out for a little-endian processor"
+#endif
+
+/* Before a loop in which no round reads what another has written. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define ML_INDEPENDENT _Pragma("GCC ivdep")
+#else
+#define ML_INDEPENDENT
+#endif
+
+#if defined(__GNUC__) && (defined(__AVX2__) || defined(__aarch64__))
+#define ML_ALIGNED __attribute__((aligned(64)))
+#elif defined(__GNUC__)
+#define ML_ALIGNED __attribute__((aligned(4)))
+#else
+#define ML_ALIGNED
+#endif
+
 #if defined(__GNUC__) && defined(__OPTIMIZE__)
 #define ML_INLINE static inline __attribute__((always_inline))
 #define ML_LAYER static __attribute__((noinline))
@@ -57,6 +76,12 @@ ML_INLINE float ml_from_bits(uint32_t bits) {
     float value;
     memcpy(&value, &bits, sizeof value);
     return value;
+}
+
+ML_INLINE int32_t ml_word(const void *bytes) {
+    int32_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
 }
 
 ML_INLINE float ml_abs(float x) { return x < 0.0f ? -x : x; }
@@ -128,6 +153,8 @@ static inline float ml_erf(float x) {
     value = ml_fma(-value, ml_exp(-(x * x)), 1.0f);
     return x < 0.0f ? -value : value;
 }
+
+ML_INLINE float *ml_aligned(float *arena) { return arena + (0 - (uintptr_t)arena) % 64 / sizeof *arena; }
 
 ML_INLINE float ml_sqrt(float x) { return sqrtf(x); }
 ML_INLINE float ml_relu(float x) { return x > 0.0f ? x : 0.0f; }

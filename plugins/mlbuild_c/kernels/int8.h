@@ -1,0 +1,83 @@
+/* Convolutions and dense layers on bytes. A byte q stands for (q - zero) * scale.
+ *
+ * `terms` has a row of each of these, with a value for each output channel:
+ * - the sum's start, which holds the bias, all zero points and the rounding;
+ * - what the sum is multiplied by: a fraction of 2^32, or a float if the layer gives floats;
+ * - if there is a residual, what its bytes are multiplied by to join the sum.
+ * The terms are chosen so that no sum can overflow. A result's range ends where its activation's does.
+ */
+#ifndef ML_INT8_H
+#define ML_INT8_H
+
+#include "window.h"
+
+/* A grid is a scale, a zero, and 1 / scale. */
+
+ML_INLINE float ml_from_byte(uint8_t q, const float *grid) { return ((float)q - grid[1]) * grid[0]; }
+
+ML_INLINE uint8_t ml_to_byte(float x, const float *grid) {
+    /* Floats in this range have whole numbers as their bits, so one addition rounds. */
+    const float shifted = x * grid[2] + (grid[1] + 12582912.0f);
+    const int32_t bits = ml_word(&shifted), low = 0x4b400000;
+    return (uint8_t)(ml_least(ml_most(bits, low), low + 255) - low);
+}
+
+typedef uint8_t ml_i8_input;
+typedef int8_t ml_i8_weight;
+typedef ml_ints ml_i8_sum;
+typedef struct { ml_quad quads; ml_ints lanes; } ml_i8_operand; /* `lanes` if it is depthwise */
+enum { ml_i8_most_sums = ML_I8_SUMS, ml_i8_columns = ML_I8_COLUMNS, ml_i8_wide = ML_I8_WIDE };
+enum { ml_i8_run_size = 4 };
+
+ML_INLINE ml_ints ml_i8_load_bias(const ml_buffers b, ptrdiff_t channel, int32_t count) {
+    return ml_load_ints((const int32_t *)b.terms + channel, count);
+}
+
+ML_INLINE ml_i8_operand ml_i8_load_weights(const ml_window *s, const int8_t *w, int is_reused) {
+    return (void)is_reused, s->is_depthwise ? (ml_i8_operand){.lanes = ml_load_signed_bytes(w)}
+                                            : (ml_i8_operand){.quads = ml_weight_quads(w)};
+}
+
+ML_INLINE ml_ints ml_i8_multiply_add(const ml_window *s, const uint8_t *x, int32_t count,
+                                     ml_i8_operand weights, ml_ints sum) {
+    return s->is_depthwise ? ml_multiply_add_bytes(ml_load_bytes(x, count), weights.lanes, sum)
+                           : ml_dot(ml_input_quad(x), weights.quads, sum);
+}
+
+/* A pooled maximum gathers in `y`, from all the tiles that its window touches. */
+ML_INLINE void ml_i8_finish(const ml_window *s, const ml_buffers b, const ml_ints *sums,
+                            int32_t span, ml_place at, ptrdiff_t channel, int32_t count) {
+    const int32_t *terms = (const int32_t *)b.terms + channel;
+    const ml_ints factor = ml_load_ints(terms + s->channels, count);
+    ml_ints sum = sums[0];
+    ML_UNROLL for (int32_t p = 0; p < span; p++) {
+        ml_ints v = sums[p];
+        if (s->has_residual) {
+            const ml_ints bytes = ml_load_bytes((const uint8_t *)b.residual + at.residual + p * s->channels, count);
+            v = ml_add_ints(v, ml_multiply_ints(bytes, ml_load_ints(terms + 2 * s->channels, count)));
+        }
+        sum = p ? ml_max_ints(v, sum) : v;
+    }
+    if (s->gives_floats) {
+        ml_floats scale;
+        memcpy(&scale, &factor, sizeof scale);
+        ml_store((float *)b.y + at.y, ml_activate(s, ml_multiply(ml_to_floats(sum), scale)), count);
+    } else {
+        uint8_t *y = (uint8_t *)b.y + at.y;
+        const ml_ints result = ml_multiply_high(sum, factor);
+        ml_store_bytes(y, s->pool ? ml_max_ints(result, ml_load_bytes(y, count)) : result, count);
+    }
+}
+
+#define ML_OF(name) ml_i8_##name
+#include "sliding.h"
+#undef ML_OF
+
+ML_INLINE void ml_i8_conv(const ml_window *s, const ml_buffers b) {
+    if (s->pool) {
+        memset(b.y, 0, (size_t)(s->pooled_height * s->pooled_width * s->channels));
+    }
+    ml_i8_slide(s, b);
+}
+
+#endif

@@ -1,0 +1,97 @@
+/* Vectors of one lane: plain C, with Arm's DSP instructions where there are any. */
+
+#if ML_HAS_FMA
+#define ML_FLOAT_KERNELS "scalar"
+#else
+#define ML_FLOAT_KERNELS "scalar, with fused multiply-add in software"
+#endif
+#if defined(__x86_64__) && !ML_HAS_FMA && !defined(ML_QUIET)
+#pragma message("this model runs many times faster with -mavx2 -mfma, or -march=native")
+#endif
+
+/* A tile keeps at most SUMS vectors in registers. It is COLUMNS vectors wide, or up to WIDE if the
+ * layer has a single pixel. A width in channels divides ML_PANEL, or is a multiple of it.
+ */
+enum { ML_LANES = 1, ML_I8_SUMS = 4, ML_I8_COLUMNS = 2, ML_I8_WIDE = 4 };
+#if ML_HAS_FMA && !defined(__x86_64__)
+enum { ML_F32_SUMS = 24, ML_F32_COLUMNS = 4, ML_F32_WIDE = 16 };
+#elif ML_HAS_FMA
+enum { ML_F32_SUMS = 8, ML_F32_COLUMNS = 4, ML_F32_WIDE = 8 };
+#else
+enum { ML_F32_SUMS = 2, ML_F32_COLUMNS = 2, ML_F32_WIDE = 2 };
+#endif
+
+/* Floats. A load or a store touches only the first `count` lanes. */
+typedef float ml_floats;
+
+ML_INLINE ml_floats ml_load(const float *from, int32_t count) { return (void)count, *from; }
+ML_INLINE void ml_store(float *to, ml_floats v, int32_t count) { (void)count, *to = v; }
+ML_INLINE ml_floats ml_splat(float x) { return x; }
+ML_INLINE ml_floats ml_add(ml_floats a, ml_floats b) { return a + b; }
+ML_INLINE ml_floats ml_multiply(ml_floats a, ml_floats b) { return a * b; }
+ML_INLINE ml_floats ml_divide(ml_floats a, ml_floats b) { return a / b; }
+ML_INLINE ml_floats ml_max(ml_floats a, ml_floats b) { return a > b ? a : b; }
+ML_INLINE ml_floats ml_min(ml_floats a, ml_floats b) { return a < b ? a : b; }
+ML_INLINE ml_floats ml_multiply_add(ml_floats a, ml_floats b, ml_floats c) { return ml_fma(a, b, c); }
+/* Keeps a value in a register, where a compiler would load it again for each use. */
+ML_INLINE ml_floats ml_held(ml_floats v) { return v; }
+
+/* Integers. */
+typedef int32_t ml_ints;
+
+ML_INLINE ml_ints ml_load_ints(const int32_t *from, int32_t count) { return (void)count, *from; }
+ML_INLINE ml_ints ml_load_bytes(const uint8_t *from, int32_t count) { return (void)count, *from; }
+ML_INLINE ml_ints ml_load_signed_bytes(const int8_t *from) { return *from; }
+ML_INLINE ml_ints ml_splat_int(int32_t x) { return x; }
+ML_INLINE ml_ints ml_add_ints(ml_ints a, ml_ints b) { return a + b; }
+ML_INLINE ml_ints ml_max_ints(ml_ints a, ml_ints b) { return a > b ? a : b; }
+ML_INLINE ml_ints ml_multiply_ints(ml_ints a, ml_ints b) { return a * b; }
+ML_INLINE ml_floats ml_to_floats(ml_ints v) { return (float)v; }
+/* sum + x * w, where x has been loaded from bytes and w from signed bytes. */
+ML_INLINE ml_ints ml_multiply_add_bytes(ml_ints x, ml_ints w, ml_ints sum) { return sum + x * w; }
+/* a * b / 2^32, rounded down, for a positive b. Any value below 0 may stand for another. */
+ML_INLINE ml_ints ml_multiply_high(ml_ints a, ml_ints b) { return (int32_t)((int64_t)a * b >> 32); }
+
+/* A quad is four bytes that are neighbours in a sum. ml_dot adds their four products to each lane:
+ * the inputs are the same in all lanes, and each lane has weights of its own. ml_store_bytes holds
+ * each value to 0..255.
+ */
+#if defined(__ARM_FEATURE_SIMD32) && defined(__GNUC__)
+#define ML_INTEGER_KERNELS "dsp"
+typedef struct { int32_t even, odd; } ml_quad;
+
+ML_INLINE ml_quad ml_input_quad(const uint8_t *from) {
+    ml_quad quad;
+    memcpy(&quad.odd, from, 4);
+    __asm__("uxtb16 %0, %1\n\tuxtb16 %1, %1, ror #8" : "=&r"(quad.even), "+r"(quad.odd));
+    return quad;
+}
+ML_INLINE ml_quad ml_weight_quads(const int8_t *from) {
+    ml_quad quad;
+    memcpy(&quad.odd, from, 4);
+    __asm__("sxtb16 %0, %1\n\tsxtb16 %1, %1, ror #8" : "=&r"(quad.even), "+r"(quad.odd));
+    return quad;
+}
+ML_INLINE ml_ints ml_dot(ml_quad x, ml_quad w, ml_ints sum) {
+    __asm__("smlad %0, %1, %2, %0\n\tsmlad %0, %3, %4, %0"
+            : "+&r"(sum)
+            : "r"(x.even), "r"(w.even), "r"(x.odd), "r"(w.odd));
+    return sum;
+}
+ML_INLINE void ml_store_bytes(uint8_t *to, ml_ints v, int32_t count) {
+    __asm__("usat %0, #8, %0" : "+r"(v));
+    (void)count, *to = (uint8_t)v;
+}
+#else
+#define ML_INTEGER_KERNELS "scalar"
+typedef struct { const uint8_t *x; const int8_t *w; } ml_quad;
+
+ML_INLINE ml_quad ml_input_quad(const uint8_t *from) { return (ml_quad){from, NULL}; }
+ML_INLINE ml_quad ml_weight_quads(const int8_t *from) { return (ml_quad){NULL, from}; }
+ML_INLINE ml_ints ml_dot(ml_quad x, ml_quad w, ml_ints sum) {
+    return sum + x.x[0] * w.w[0] + x.x[1] * w.w[1] + x.x[2] * w.w[2] + x.x[3] * w.w[3];
+}
+ML_INLINE void ml_store_bytes(uint8_t *to, ml_ints v, int32_t count) {
+    (void)count, *to = (uint8_t)(v < 0 ? 0 : v > 255 ? 255 : v);
+}
+#endif

@@ -1,0 +1,163 @@
+/* Convolutions and dense layers, tile by tile. A tile is some pixels of one row by some vectors of
+ * channels, and keeps its sums in registers. Padded cells take no part.
+ *
+ * float32.h and int8.h each include this, having defined ML_OF and the names that it makes.
+ */
+
+typedef ML_OF(sum) ML_OF(sums)[ML_OF(most_sums) > ML_OF(wide) ? ML_OF(most_sums) : ML_OF(wide)];
+
+/* All but `y`, `x`, `group` and `column` are constants, and at an edge `x` is one too. */
+typedef struct {
+    int32_t pixels, count; /* `count` channels */
+    int32_t is_edge;       /* whether a window may reach past the left or the right */
+    int32_t span;          /* this many neighbours share one pooled result */
+    ptrdiff_t y, x, group, column;
+} ML_OF(tile);
+
+/* One float or one quad from each pixel. `k` counts these through the window. */
+ML_INLINE void ML_OF(add_products)(const ml_window *s, const ml_buffers b, const ML_OF(tile) t,
+                                   ML_OF(sums) sums, ptrdiff_t input, ptrdiff_t ix, ptrdiff_t k) {
+    const int32_t vectors = ml_parts(t.count, ML_LANES), channels = s->channels / s->groups;
+    const int32_t size = s->is_depthwise ? 1 : ML_OF(run_size);
+    const ptrdiff_t depth = s->kernel_height * s->cells * s->run;
+    const ptrdiff_t lane = t.count < ML_PANEL ? t.column & (ML_PANEL - 1) : 0, panel = t.column - lane;
+    const int is_whole = channels % ML_PANEL == 0 || t.count % ML_PANEL == 0;
+    const ML_OF(input) *x = b.x;
+    const ML_OF(weight) *w = b.weights;
+    ML_OF(operand) weights[ML_OF(wide)];
+
+    w += ((t.group * channels + panel) * depth + lane) * size;
+    ML_UNROLL for (int32_t v = 0; v < vectors; v++) {
+        const int32_t own = v * ML_LANES / ML_PANEL * ML_PANEL;
+        const int32_t left = channels < ML_PANEL ? channels : channels - (int32_t)panel - own;
+        const int32_t width = is_whole ? ML_PANEL : ml_least(ML_PANEL, left);
+        const ptrdiff_t at = own * depth + k * width + v * ML_LANES - own;
+        weights[v] = ML_OF(load_weights)(s, w + at * size, t.pixels > 1);
+        if (t.pixels == 1) {
+            const ML_OF(input) *from = x + input + (s->is_depthwise ? v * ML_LANES : 0);
+            sums[v] = ML_OF(multiply_add)(s, from, t.count - v * ML_LANES, weights[v], sums[v]);
+        }
+    }
+    ML_UNROLL for (int32_t p = 0; p < (t.pixels > 1 ? t.pixels : 0); p++) {
+        if (!t.is_edge || ml_is_within(ix + p * s->stride_x, s->width)) {
+            const ML_OF(input) *pixel = x + (input + p * s->stride_x * s->pixel_step);
+            ML_UNROLL for (int32_t v = 0; v < vectors; v++) {
+                const ML_OF(input) *from = pixel + (s->is_depthwise ? v * ML_LANES : 0);
+                ML_OF(sum) *sum = &sums[v * t.pixels + p];
+                *sum = ML_OF(multiply_add)(s, from, t.count - v * ML_LANES, weights[v], *sum);
+            }
+        }
+    }
+}
+
+ML_INLINE void ML_OF(add_cell)(const ml_window *s, const ml_buffers b, const ML_OF(tile) t,
+                               ML_OF(sums) sums, ptrdiff_t ky, ptrdiff_t cell) {
+    const ptrdiff_t iy = t.y * s->stride_y - s->top + ky * s->dilation_y;
+    const ptrdiff_t first = t.x * s->stride_x - s->left, ix = first + cell * s->dilation_x;
+    const ptrdiff_t channel = s->is_depthwise ? t.column : t.group * s->group_step;
+    const ptrdiff_t input = iy * s->row_step + first * s->pixel_step + cell * s->cell_step + channel;
+    const ptrdiff_t k = (ky * s->cells + cell) * s->run;
+    if (t.is_edge && t.pixels == 1 && !ml_is_within(ix, s->width)) {
+        return;
+    }
+    if (s->run <= 4) {
+        ML_UNROLL for (ptrdiff_t i = 0; i < s->run; i++) {
+            ML_OF(add_products)(s, b, t, sums, input + i * s->run_step, ix, k + i);
+        }
+    } else {
+        ML_UNROLL_TWICE for (ptrdiff_t i = 0; i < s->run; i++) {
+            ML_OF(add_products)(s, b, t, sums, input + i * s->run_step, ix, k + i);
+        }
+    }
+}
+
+ML_INLINE void ML_OF(compute)(const ml_window *s, const ml_buffers b, const ML_OF(tile) t) {
+    const int32_t vectors = ml_parts(t.count, ML_LANES);
+    const ptrdiff_t channel = t.group * (s->channels / s->groups) + t.column;
+    ML_OF(sums) sums;
+
+    ML_UNROLL for (int32_t v = 0; v < vectors; v++) {
+        const ML_OF(sum) bias = ML_OF(load_bias)(b, channel + v * ML_LANES, t.count - v * ML_LANES);
+        ML_UNROLL for (int32_t p = 0; p < t.pixels; p++) {
+            sums[v * t.pixels + p] = bias;
+        }
+    }
+    ML_KEEP_LOOP for (ptrdiff_t ky = 0; ky < s->kernel_height; ky++) {
+        if (s->pads_y && !ml_is_within(t.y * s->stride_y - s->top + ky * s->dilation_y, s->height)) {
+            continue;
+        }
+        if (s->cells <= ML_MOST_UNROLLED_CELLS && ((t.is_edge && t.pixels > 1) || s->run <= 4)) {
+            ML_UNROLL for (ptrdiff_t cell = 0; cell < s->cells; cell++) {
+                ML_OF(add_cell)(s, b, t, sums, ky, cell);
+            }
+        } else {
+            ML_KEEP_LOOP for (ptrdiff_t cell = 0; cell < s->cells; cell++) {
+                ML_OF(add_cell)(s, b, t, sums, ky, cell);
+            }
+        }
+    }
+    ML_UNROLL for (int32_t v = 0; v < vectors; v++) {
+        ML_UNROLL for (int32_t p = 0; p < t.pixels; p += t.span) {
+            const ptrdiff_t own = channel + v * ML_LANES;
+            const ml_place at = ml_place_of(s, t.y, t.x + p, own);
+            ML_OF(finish)(s, b, &sums[v * t.pixels + p], t.span, at, own, t.count - v * ML_LANES);
+        }
+    }
+}
+
+/* `pixels` from `x`. All tiles of the row start at a multiple of `step`. */
+ML_INLINE void ML_OF(compute_at)(const ml_window *s, const ml_buffers b, ML_OF(tile) t, ptrdiff_t x,
+                                 int32_t pixels, int32_t step, int is_edge) {
+    const int is_aligned = s->pool && !s->pool_left && step % s->pool_width == 0;
+    t.x = x, t.pixels = pixels, t.is_edge = is_edge;
+    t.span = s->pooled_width == 1 ? pixels : is_aligned && pixels % s->pool_width == 0 ? s->pool_width : 1;
+    ML_OF(compute)(s, b, t);
+}
+
+ML_INLINE void ML_OF(row)(const ml_window *s, const ml_buffers b, const ML_OF(tile) t) {
+    const int32_t most = ml_least(12, ml_most(1, ML_OF(most_sums) / ml_parts(t.count, ML_LANES)));
+    const ml_row row = ml_row_of(s, most);
+    const int32_t head = row.first > 0 || !s->left || row.end <= row.pixels ? 0 : row.pixels;
+    const int32_t tail = (row.end - row.first + row.pixels - 1) % row.pixels + 1;
+    const int has_edge_tail = s->pads_x && row.end - row.first == s->out_width;
+    const int32_t end = row.end - (has_edge_tail || tail < row.pixels ? tail : 0);
+
+    if (head) {
+        ML_OF(compute_at)(s, b, t, 0, head, row.pixels, 1);
+    }
+    ML_KEEP_LOOP for (ptrdiff_t x = 0; x < row.first; x++) {
+        ML_OF(compute_at)(s, b, t, x, 1, 1, 1);
+    }
+    ML_KEEP_LOOP for (ptrdiff_t x = row.first + head; x < end; x += row.pixels) {
+        ML_OF(compute_at)(s, b, t, x, row.pixels, row.first ? 1 : row.pixels, 0);
+    }
+    if (end < row.end && row.first < row.end) {
+        ML_OF(compute_at)(s, b, t, end, tail, row.first ? 1 : row.pixels, has_edge_tail);
+    }
+    ML_KEEP_LOOP for (ptrdiff_t x = row.end; x < s->out_width; x++) {
+        ML_OF(compute_at)(s, b, t, x, 1, 1, 1);
+    }
+}
+
+ML_INLINE void ML_OF(rows)(const ml_window *s, const ml_buffers b, ML_OF(tile) t, int32_t rows) {
+    ML_KEEP_LOOP for (int32_t i = 0; i < rows; i++, t.y++) {
+        ML_OF(row)(s, b, t);
+    }
+}
+
+/* A depthwise layer goes row by row, to reuse its input; any other keeps to its weights. */
+ML_INLINE void ML_OF(slide)(const ml_window *s, const ml_buffers b) {
+    const int32_t channels = s->channels / s->groups, rows = s->is_depthwise ? 1 : s->out_height;
+    const int32_t vectors = s->out_width == 1 ? ML_OF(wide) : s->is_depthwise ? 1 : ML_OF(columns);
+    const int32_t step = vectors * ML_LANES, rest = channels % step;
+    ML_KEEP_LOOP for (ptrdiff_t y = 0; y < s->out_height; y += rows) {
+        ML_KEEP_LOOP for (ptrdiff_t group = 0; group < s->groups; group++) {
+            ML_KEEP_LOOP for (ptrdiff_t column = 0; column < channels - rest; column += step) {
+                ML_OF(rows)(s, b, (ML_OF(tile)){.count = step, .y = y, .group = group, .column = column}, rows);
+            }
+            if (rest) {
+                ML_OF(rows)(s, b, (ML_OF(tile)){.count = rest, .y = y, .group = group, .column = channels - rest}, rows);
+            }
+        }
+    }
+}

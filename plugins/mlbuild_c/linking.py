@@ -1,0 +1,73 @@
+"""Compiles and links programs for a platform, and measures what a package takes in one."""
+
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.constants import SH_FLAGS
+from elftools.elf.elffile import ELFFile
+
+from mlbuild.api import BuildError, error
+from mlbuild_c.platforms import PLATFORMS, Platform
+
+_DEFAULTS = ("-std=c99", "-O2", "-ffunction-sections", "-fdata-sections")
+
+
+def compile_object(platform: Platform, source: Path, includes: Sequence[Path]) -> Path:
+    """Commands run in the source's folder."""
+    result = source.with_suffix(".o")
+    _run(platform, source.parent, "-c", *(f"-I{path}" for path in includes), source, "-o", result)
+    return result
+
+
+def link_program(platform: Platform, code: Path) -> Path:
+    result = code.with_suffix(".elf")
+    _run(platform, code.parent, code, *platform.link, *_dropping(code), "-lm", "-o", result)
+    return result
+
+
+def linked_sizes(platform: Platform, code: Path, entry: str) -> dict[str, int]:
+    """The flash and static RAM of `entry` and of all that it needs from libraries, where known."""
+    if not _dropping(code):
+        return {}
+    result = code.with_suffix(".alone")
+    alone = "-nostartfiles", f"-Wl,-e,{entry}", *_dropping(code)
+    _run(platform, code.parent, code, *alone, "-lm", "-o", result)
+    with result.open("rb") as file:
+        headers = [section.header for section in ELFFile(file).iter_sections()]
+    loaded = [each for each in headers if each.sh_flags & SH_FLAGS.SHF_ALLOC]
+    kept = [each for each in loaded if each.sh_type in ("SHT_PROGBITS", "SHT_NOBITS")]
+    return {
+        "flash": sum(each.sh_size for each in kept if each.sh_type == "SHT_PROGBITS"),
+        "ram": sum(each.sh_size for each in kept if each.sh_flags & SH_FLAGS.SHF_WRITE),
+    }
+
+
+def _dropping(code: Path) -> list[str]:
+    """The option that drops unused code, which only linkers of ELF files share."""
+    try:
+        with code.open("rb") as file:
+            ELFFile(file)
+    except ELFError:
+        return []
+    return ["-Wl,--gc-sections"]
+
+
+def _run(platform: Platform, folder: Path, *arguments: object) -> None:
+    program, *own = platform.compiler
+    command = [program, *own, *_DEFAULTS, *platform.flags, *map(str, arguments)]
+    if any(word.startswith("-O") for word in own):
+        command.remove("-O2")
+    run = subprocess.run(
+        command, cwd=folder, capture_output=True, text=True, errors="replace", check=False
+    )
+    if run.returncode != 0:
+        message = f"the package does not compile for {platform.name}"
+        help = f"check that the compiler has its C library; if not, {platform.get_compiler}"
+        if platform.name not in PLATFORMS:
+            help = "check `flags` and `link`, and list in `files` each file that they name"
+        elif "overflowed" in run.stderr:
+            help = "the emulated board has 4 MiB of flash and 4 MiB of RAM: use a smaller network"
+        lines = "\n".join([message, *run.stderr.splitlines()[:20]])
+        raise BuildError(error("compile-failed", lines, help=help))

@@ -1,0 +1,107 @@
+"""Gives every value of a network its place: in a port, or in one arena by its lifetime."""
+
+import math
+from dataclasses import dataclass, field
+
+from mlbuild.api.graphs import Node, ops
+from mlbuild.api.packaging import Lifetime, plan_memory
+from mlbuild_c.plan import Plan
+from mlbuild_c.steps import MAPS, WEIGHTED, Step
+
+
+@dataclass
+class Memory:
+    """A buffer is named after a value. Sizes and offsets count floats."""
+
+    buffers: dict[str, str] = field(default_factory=dict)
+    """The buffer of each value."""
+    outputs: dict[str, str] = field(default_factory=dict)
+    """For a buffer that is an output, that port."""
+    borrowed: dict[str, str] = field(default_factory=dict)
+    """For a buffer that uses an output before it is written, that port."""
+    offsets: dict[str, int] = field(default_factory=dict)
+    arena: int = 0
+    in_use: list[int] = field(default_factory=list)
+    """How much of the arena each step needs."""
+
+
+def place(plan: Plan, alignment: int) -> Memory:
+    graph, steps = plan.graph, plan.steps
+    memory = Memory({name: name for name in (*graph.inputs, *graph.parameters)})
+    buffers = memory.buffers
+    last_read: dict[str, int] = {}
+    for index, step in enumerate(steps):
+        buffers[step.result] = buffers[step.node.inputs[0]] if step.is_view else step.result
+        last_read |= {buffers[name]: index for name in step.reads}
+    for port, value in graph.outputs.items():
+        last_read[buffers[value]] = len(steps)
+        if buffers[value] not in graph.inputs:
+            memory.outputs.setdefault(buffers[value], port)
+
+    lifetimes: dict[str, Lifetime] = {}
+    homes: dict[str, str] = {}
+    for index, step in enumerate(steps):
+        name = step.result
+        if scratch := scratch_size(step.node):
+            buffers[step.scratch] = homes[step.scratch] = step.scratch
+            lifetimes[step.scratch] = Lifetime(scratch, index, index)
+        if step.is_view or name in memory.outputs:
+            continue
+        source = buffers.get(_overwritable(plan, step, buffers) or "")
+        if source and source in homes and last_read[source] == index:
+            home = homes[name] = homes[source]
+            lifetimes[home] = lifetimes[home]._replace(last=last_read[name])
+        else:
+            homes[name], lifetimes[name] = name, Lifetime(_size(plan, name), index, last_read[name])
+
+    lent = _lent_by_outputs(plan, memory, lifetimes)
+    offsets, memory.arena = plan_memory(lifetimes, alignment)
+    rest = {name: life for name, life in lifetimes.items() if name not in lent}
+    if lent and (smaller := plan_memory(rest, alignment))[1] < memory.arena:
+        (offsets, memory.arena), lifetimes = smaller, rest
+        memory.borrowed = {name: lent[home] for name, home in homes.items() if home in lent}
+    memory.offsets = {name: offsets[home] for name, home in homes.items() if home in offsets}
+    memory.in_use = [0] * (len(steps) + 1)
+    for size, first, last in lifetimes.values():
+        for index in range(first, last + 1):
+            memory.in_use[index] += size
+    return memory
+
+
+def scratch_size(node: Node) -> int:
+    """A recurrent op keeps its state, its memory, and two sets of gates."""
+    op = node.op
+    return (2 + 2 * ops.GATES[op.cell]) * node.shape[1] if isinstance(op, ops.Recurrent) else 0
+
+
+def _size(plan: Plan, name: str) -> int:
+    """A quad may start at the last byte."""
+    count = math.prod(plan.shapes[name])
+    return (count + 6) // 4 if name in plan.in_bytes else count
+
+
+def _overwritable(plan: Plan, step: Step, buffers: dict[str, str]) -> str | None:
+    """The input of which the step reads each value just before it writes the same place."""
+    op, name = step.node.op, step.node.inputs[0]
+    if isinstance(op, WEIGHTED) and step.residual and not step.pool:
+        name = step.residual if buffers[step.residual] != buffers[name] else ""
+    elif not isinstance(op, MAPS | ops.Softmax):
+        return None
+    shape, others = plan.shapes[step.result], (n for n in step.reads if n != name)
+    is_alike = name and plan.shapes[name] == shape
+    is_alike = is_alike and (name in plan.in_bytes) == (step.result in plan.in_bytes)
+    return name if is_alike and all(buffers[n] != buffers[name] for n in others) else None
+
+
+def _lent_by_outputs(plan: Plan, memory: Memory, lifetimes: dict[str, Lifetime]) -> dict[str, str]:
+    """An output holds one buffer at a time until it is written, the largest first."""
+    lent: dict[str, str] = {}
+    for written, step in enumerate(plan.steps):
+        if port := memory.outputs.get(step.result):
+            taken: set[int] = set()
+            for name, (size, first, last) in sorted(lifetimes.items(), key=lambda e: -e[1].size):
+                is_free = last < written and taken.isdisjoint(range(first, last + 1))
+                if is_free and name not in lent and size <= _size(plan, step.result):
+                    lent[name] = port
+                    taken.update(range(first, last + 1))
+    return lent

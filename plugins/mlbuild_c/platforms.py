@@ -1,0 +1,128 @@
+"""How to compile and run a program for each platform, and whether the tools for it are there."""
+
+import functools
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mlbuild.api import ProjectError, error
+from mlbuild_c.settings import Board, Settings
+
+_BARE_METAL = Path(__file__).parent / "bare_metal"
+
+
+@dataclass(frozen=True)
+class Platform:
+    name: str
+    compiler: tuple[str, ...]
+    flags: tuple[str, ...] = ()
+    link: tuple[str, ...] = ()
+    run: tuple[str, ...] = ("{}",)
+    is_microcontroller: bool = False
+    get_compiler: str = "install it, or correct `compiler`"
+    get_emulator: str = "install it, or correct `run`"
+
+    def command(self, program: Path) -> list[str]:
+        words = self.run if any("{}" in word for word in self.run) else (*self.run, "{}")
+        return [word.replace("{}", str(program)) for word in words]
+
+
+def _cortex(name: str, flags: str, machine: str) -> Platform:
+    script, startup = _BARE_METAL / "mps2.ld", _BARE_METAL / "startup.c"
+    run = f"qemu-system-arm -M {machine} -nic none -display none -monitor none -serial none"
+    run += " -semihosting-config enable=on,target=native -kernel {}"
+    return Platform(
+        name,
+        compiler=("arm-none-eabi-gcc",),
+        flags=("-mthumb", *flags.split()),
+        link=("--specs=rdimon.specs", "-nostartfiles", "-T", str(script), str(startup)),
+        run=tuple(run.split()),
+        is_microcontroller=True,
+        get_compiler="install it, as with: apt install gcc-arm-none-eabi libnewlib-arm-none-eabi",
+        get_emulator="install it, as with: apt install qemu-system-arm",
+    )
+
+
+PLATFORMS = {
+    each.name: each
+    for each in (
+        Platform(
+            "host",
+            compiler=(),
+            get_compiler="install gcc or clang (apt install gcc, xcode-select --install),"
+            " or name one in CC",
+        ),
+        Platform(
+            "aarch64-linux",
+            compiler=("aarch64-linux-gnu-gcc",),
+            link=("-static",),
+            run=("qemu-aarch64", "{}"),
+            get_compiler="install it, as with: apt install gcc-aarch64-linux-gnu"
+            " libc6-dev-arm64-cross",
+            get_emulator="install it, as with: apt install qemu-user",
+        ),
+        _cortex("cortex-m4f", "-mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16", "mps2-an386"),
+        _cortex("cortex-m7", "-mcpu=cortex-m7 -mfloat-abi=hard -mfpu=fpv5-sp-d16", "mps2-an500"),
+        # qemu has no M0+ with room for a model. An M3 runs its instructions; see startup.c.
+        _cortex("cortex-m0plus", "-mcpu=cortex-m0plus -mfloat-abi=soft", "mps2-an385"),
+    )
+}
+
+
+def described(settings: Settings) -> Platform:
+    """As it is on every machine."""
+    if isinstance(board := settings.platform, Board):
+        words = map(_words, (board.compiler, board.flags, board.link, board.run))
+        compiler, flags, link, run = words
+        return Platform("custom", compiler, flags, link, run, is_microcontroller=True)
+    return PLATFORMS[board]
+
+
+def platform_of(settings: Settings) -> Platform:
+    """With this machine's own compiler and processor for the host."""
+    if (chosen := described(settings)).compiler:
+        return chosen
+    found = next(filter(shutil.which, ("cc", "gcc", "clang")), "cc")
+    compiler = _words(os.environ.get("CC", "")) or (found,)
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    is_chosen = any(word.startswith(("-march", "-mcpu")) for word in compiler)
+    return replace(chosen, compiler=compiler, flags=("-march=native",) * (is_x86 and not is_chosen))
+
+
+def tool_versions(settings: Settings) -> dict[str, str]:
+    chosen = platform_of(settings)
+    tools = {"compiler": _version(chosen.compiler, "C compiler", chosen.get_compiler)}
+    if chosen.name == "host":
+        return tools | {"machine": platform.machine()}
+    if chosen.name in PLATFORMS:
+        return tools | {"emulator": _version(chosen.run[:1], "emulator", chosen.get_emulator)}
+    return tools
+
+
+def _words(command: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(command))
+    except ValueError as failure:
+        message = f"cannot read the command `{command}`: {str(failure).lower()}"
+        raise ProjectError(error("wrong-value", message, help="quote it as for a shell")) from None
+
+
+def _version(command: tuple[str, ...], role: str, help: str) -> str:
+    if not (program := shutil.which(command[0])):
+        message = f"the {role} `{command[0]}` was not found"
+        raise ProjectError(error("missing-tool", message, help=help))
+    if not (line := _first_line(program, *command[1:], "--version")):
+        raise ProjectError(
+            error("missing-tool", f"`{shlex.join(command)}` does not run", help=help)
+        )
+    return " ".join([line, *command[1:]])
+
+
+@functools.cache
+def _first_line(*command: str) -> str:
+    run = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    return "" if run.returncode else run.stdout.partition("\n")[0]
