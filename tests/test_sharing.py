@@ -1,6 +1,7 @@
 """The remote cache and the repositories, in a shared folder and on an S3 server on loopback."""
 
 import os
+import shutil
 import socket
 import uuid
 
@@ -233,3 +234,47 @@ def test_data_is_published_only_when_asked_and_needs_no_network(small, project):
         'project.name = "data"\ndatasets.d = { path = "points.csv", publish = true }',
     )
     assert list(small.build("install").report["published"]["files"]) == ["datasets/d/points.csv"]
+
+
+@pytest.fixture
+def data_publisher(project):
+    manifest = """
+        project.name = "data"
+        repository.remote = "remote"
+        datasets.d = { path = "d", format = "images", publish = true }
+    """
+    return project.write("mlbuild.toml", manifest).write("d/a.png", "1")
+
+
+def test_a_version_that_the_remote_refuses_is_not_installed(data_publisher, tmp_path):
+    data_publisher.build("deploy")
+    shutil.rmtree(tmp_path / "repository")
+    assert data_publisher.write("d/a.png", "2").run("deploy").error["code"] == "already-published"
+    data_publisher.write("d/a.png", "1").build("deploy")
+
+
+@pytest.mark.parametrize("name", ["receipt.json", "a.provenance.json"])
+def test_every_file_of_a_dataset_belongs_to_its_version(data_publisher, name):
+    data_publisher.write(f"d/{name}", "1").build("install")
+    assert (
+        data_publisher.write(f"d/{name}", "2").run("install").error["code"] == "already-published"
+    )
+
+
+def test_a_name_that_cannot_be_published_does_not_spoil_the_version(data_publisher):
+    assert data_publisher.write("d/10:00.png", "1").run("install").error["code"] == "wrong-name"
+    (data_publisher / "d/10:00.png").unlink()
+    data_publisher.build("install")
+
+
+def test_a_hidden_folder_can_be_published(data_publisher):
+    data_publisher.write(".d/a.png", "1").edit("mlbuild.toml", '"d"', '".d"').build("install")
+    data_publisher.build("deploy")
+
+
+def test_publishing_again_mends_the_remote_and_names_local_damage(data_publisher, tmp_path):
+    (digest,) = data_publisher.build("deploy").report["published"]["files"].values()
+    data_publisher.write(f"remote/data/0.1.0/{digest}", "other").build("deploy")
+    assert (data_publisher / f"remote/data/0.1.0/{digest}").read_text() == "1"
+    (tmp_path / "repository/data/0.1.0/files/datasets/d/d/a.png").write_text("other")
+    assert data_publisher.run("install").error["code"] == "damaged"

@@ -37,10 +37,9 @@ def _publish(session: Session, console: Console, deploys: bool) -> dict[str, Any
         help = 'add [repository] with remote = "s3://bucket/models", or a shared folder'
         raise mistake("missing-key", "there is no repository to deploy to", ("repository",), help)
     files = published_files(session.build("verify"), session.engine)
-    version = places.install(f"{manifest.project.name}:{manifest.project.version}", files)
+    version = places.publish(f"{manifest.project.name}:{manifest.project.version}", files, deploys)
     console.say(f"{'install':10}{version.coordinates}   to {places.local}")
     if deploys:
-        places.deploy(places.resolve(version.coordinates, (), session.target.hasher.digest))
         console.say(f"{'deploy':10}{version.coordinates}   to {places.remote}")
     published = {
         "coordinates": version.coordinates,

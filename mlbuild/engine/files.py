@@ -77,3 +77,8 @@ def is_locked(path: Path) -> bool:
 def is_inside(name: str) -> bool:
     """Whether a stored relative path stays below its folder, on any system."""
     return not {"", ".", ".."} & set(name.split("/")) and not set(name) & set("\\:\0")
+
+
+def is_unicode(name: str) -> bool:
+    """Whether a file's name is text, and so can be stored. Linux allows any bytes."""
+    return name.isascii() or name.encode(errors="replace").decode() == name

@@ -15,7 +15,16 @@ from pathlib import Path
 from msgspec import Struct
 
 from mlbuild.diagnostics import BuildError, Key, Place, error, mistake
-from mlbuild.engine.files import Listing, digest_of, is_inside, list_folder, locked, walk
+from mlbuild.engine.files import (
+    Listing,
+    digest_of,
+    file_digest,
+    is_inside,
+    is_unicode,
+    list_folder,
+    locked,
+    walk,
+)
 from mlbuild.engine.remote import RemoteFolder, UnreachableError
 from mlbuild.engine.sealing import seal, unseal
 
@@ -43,37 +52,50 @@ class Repositories:
 
             self.local = platformdirs.user_data_path("mlbuild", appauthor=False) / "repository"
 
-    def install(self, coordinates: str, files: Mapping[str, Path]) -> Version:
+    def publish(self, coordinates: str, files: Mapping[str, Path], deploys: bool) -> Version:
+        """A version that the remote repository refuses stays out of the local one too."""
+        for name, path in files.items():
+            if not is_inside(name) or not is_unicode(name):
+                message = f"{name} cannot be published, since not every system allows that name"
+                help = "rename it, in UTF-8 and with no `:`, `\\` or `..`"
+                raise mistake("wrong-name", message, Place(str(path)), help)
         with self._adding(coordinates) as folder:
             for name, path in files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, folder / name)
-        version = self._installed(coordinates)
-        assert version is not None
-        return version
-
-    def deploy(self, version: Version) -> None:
-        assert self.remote is not None
-        remote, folder = self.remote, version.coordinates.replace(":", "/")
-        with _reachable():
-            if not remote.exists(f"{folder}/{_INDEX}"):
-                for name, digest in version.files.items():
-                    with (version.folder / name).open("rb") as source:
-                        remote.write(f"{folder}/{digest}", source)
-                remote.write(f"{folder}/{_INDEX}", io.BytesIO(seal(version.files)), replace=False)
-            found = _index(remote.read(f"{folder}/{_INDEX}") or b"", f"{remote}/{folder}")
-        _check_same(version.coordinates, found, version.files, remote)
+            version = Version(coordinates, folder, list_folder(folder))
+            if known := self._installed(coordinates):
+                _check_same(coordinates, known.files, version.files, self.local)
+                version = _checked(known, file_digest)
+            if deploys:
+                self._deploy(version)
+        return self._installed(coordinates) or version
 
     def resolve(self, coordinates: str, at: Place | Key, digest: Callable[[str], str]) -> Version:
         """From the local repository, which fetches it if need be. Every file is checked."""
-        version = self._installed(coordinates) or self._fetched(coordinates, at)
-        found = set(walk(version.folder))
-        for name in sorted(found | version.files.keys()):
-            if name not in found or digest(f"{version.folder}/{name}") != version.files.get(name):
-                message = f"this file of {coordinates} is not as it was published"
-                help = f"remove {version.folder.parent}, so that it is fetched or installed again"
-                raise BuildError(error("damaged", message, Place(f"{version.folder}/{name}"), help))
-        return version
+        return _checked(self._installed(coordinates) or self._fetched(coordinates, at), digest)
+
+    def _deploy(self, version: Version) -> None:
+        """If the version is there already, this restores those of its files that are damaged."""
+        assert self.remote is not None
+        remote, folder = self.remote, version.coordinates.replace(":", "/")
+        index = f"{folder}/{_INDEX}"
+
+        def upload(name: str) -> None:
+            with (version.folder / name).open("rb") as source:
+                remote.write(f"{folder}/{version.files[name]}", source)
+
+        with _reachable():
+            if not remote.exists(index):
+                for name in version.files:
+                    upload(name)
+                if remote.write(index, io.BytesIO(seal(version.files)), replace=False):
+                    return
+            found = _index(remote.read(index) or b"", f"{remote}/{folder}")
+            _check_same(version.coordinates, found, version.files, remote)
+            for name, digest in found.items() & version.files.items():
+                if not remote.download(f"{folder}/{digest}", Path(os.devnull), digest):
+                    upload(name)
 
     def _installed(self, coordinates: str) -> Version | None:
         folder = self.local.joinpath(*coordinates.split(":"))
@@ -93,7 +115,8 @@ class Repositories:
                 for name, digest in _index(content, f"{remote}/{prefix}").items():
                     if not remote.download(f"{prefix}/{digest}", folder / name, digest):
                         message = f"{name} of {coordinates} is damaged or missing in {remote}"
-                        raise BuildError(error("damaged", message, at, "tell its publisher"))
+                        help = "have its publisher run `mlbuild deploy` again"
+                        raise BuildError(error("damaged", message, at, help))
         version = self._installed(coordinates)
         assert version is not None
         return version
@@ -108,14 +131,22 @@ class Repositories:
             (staging / "files").mkdir(parents=True)
             try:
                 yield staging / "files"
-                files = list_folder(staging / "files")
-                if known := self._installed(coordinates):
-                    _check_same(coordinates, known.files, files, self.local)
-                else:
-                    (staging / _INDEX).write_bytes(seal(files))
+                if not self._installed(coordinates):
+                    (staging / _INDEX).write_bytes(seal(list_folder(staging / "files")))
                     staging.rename(self.local / name / version)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
+
+
+def _checked(version: Version, digest: Callable[[str], str]) -> Version:
+    folder = version.folder
+    for name in sorted({*(walk(folder) if folder.is_dir() else ()), *version.files}):
+        path = f"{folder}/{name}"
+        if not os.path.isfile(path) or digest(path) != version.files.get(name):  # noqa: PTH113
+            message = f"this file of {version.coordinates} is not as it was published"
+            help = f"remove {folder.parent}, so that it is fetched or installed again"
+            raise BuildError(error("damaged", message, Place(path), help))
+    return version
 
 
 def _index(content: bytes, where: object) -> Listing:
@@ -129,7 +160,9 @@ def _index(content: bytes, where: object) -> Listing:
 def _essence(files: Listing) -> Listing:
     """Less what tells only of when and where the same bytes were built."""
     return {
-        n: sha for n, sha in files.items() if not n.endswith((".provenance.json", "/receipt.json"))
+        name: digest
+        for name, digest in files.items()
+        if name.startswith("datasets/") or not name.endswith((".provenance.json", "/receipt.json"))
     }
 
 
