@@ -250,3 +250,33 @@ def test_f_y_retrains_and_f_n_never_does(small):
     assert (
         "seed: 0 -> 1" in small.run("train", "-f", "n", "-D", f"{CONFIG}.seed=1").error["message"]
     )
+
+
+@pytest.mark.parametrize("folder", ["", "code/", "src/"])
+def test_a_module_that_a_data_function_imports_is_in_the_key(small, folder):
+    function = """
+        import numpy
+        def read(path):
+            from helpers.sizes import ROWS
+            return {"point": numpy.ones((ROWS, 2)), "scores_label": numpy.arange(ROWS) % 2}
+    """
+    small.write("code/load.py", function).write(f"{folder}count.py", "ROWS = 20")
+    small.write(f"{folder}helpers/sizes.py", "from count import ROWS")
+    small.edit("mlbuild.toml", 'label = "side"', 'function = "code/load.py:read"')
+    path = os.pathsep.join([str(small / folder), *sys.path])
+    assert small.spawn("validate", env=os.environ | {"PYTHONPATH": path}).status == 0
+    small.write(f"{folder}count.py", "ROWS = 100")
+    run = small.spawn("validate", env=os.environ | {"PYTHONPATH": path})
+    assert run.task("prepare:Net")["reasons"] == ["the code of count changed"]
+    assert run.network["rows"]["train"] == 80
+
+
+def test_a_module_that_a_plugin_imports_is_in_the_key(small):
+    helper = """
+        import os, sys
+        sys.path.append(os.path.dirname(__file__))
+        import step
+        ADAPTER = ADAPTER.replace("1e-2", step.SIZE)
+    """
+    small.append("toy_backend.py", helper).write("step.py", 'SIZE = "1e-2"').spawn("train")
+    assert small.write("step.py", 'SIZE = "0.002"').spawn("train").trained == ["Net"]

@@ -62,6 +62,9 @@ class Describer:
         if task.keyed_on_code:
             packages |= {"mlbuild", task.action.replace(":", ".").split(".")[0]}
         code = {package: self._code_digest(package) for package in sorted(packages)}
+        for given in task.inputs.values():
+            if isinstance(given, Source) and given.path.endswith(".py"):
+                code |= self._imported_code(self._project / given.path)
         return Description(task.action, task.params, task.tools, code, inputs)
 
     def files_of(self, source: Source) -> Listing:
@@ -104,9 +107,21 @@ class Describer:
                 raise mistake("unknown-module", message)
             folders = spec.submodule_search_locations
             files = {name: f"{folder}/{name}" for folder in folders or () for name in walk(folder)}
-            files = files or {"": str(spec.origin)}
-            self._code[package] = digest_of({n: self._hasher.digest(p) for n, p in files.items()})
+            digests = {name: self._hasher.digest(path) for name, path in files.items()}
+            if not files:  # a plugin of one file, which may have helpers beside it
+                digests = {"": self._hasher.digest(str(spec.origin))}
+                digests |= self._imported_code(Path(str(spec.origin)))
+            self._code[package] = digest_of(digests)
         return self._code[package]
+
+    def _imported_code(self, file: Path) -> dict[str, str]:
+        """A digest for each of the project's own modules that a file imports."""
+        from mlbuild.engine.imports import imported_modules
+
+        return {
+            module: digest_of({name: self._hasher.digest(str(p)) for name, p in files.items()})
+            for module, files in imported_modules(file, self._project).items()
+        }
 
 
 def part_of(listing: Listing, output: Output) -> Listing:
