@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -330,3 +331,14 @@ def test_after_any_edits_an_incremental_build_equals_a_clean_one(tmp_path, monke
         Edits, settings=settings(max_examples=4, stateful_step_count=9, derandomize=True, **options)
     )
     assert len(clean_builds) > 3
+
+
+def test_a_framework_that_is_upgraded_during_the_build_is_not_credited(small, tmp_path):
+    old, new = (tmp_path / f"site/toy_framework-{version}.dist-info" for version in (1, 2))
+    old.mkdir(parents=True)
+    small.edit("toy_backend.py", '("pluggy",)', '("toy-framework",)')
+    upgrade = f"graph):\n    __import__('os').rename({str(old)!r}, {str(new)!r})"
+    small.edit("toy_backend.py", "graph):", upgrade)
+    path = os.pathsep.join([str(old.parent), *sys.path])
+    error = small.spawn("train", env=os.environ | {"PYTHONPATH": path}).error
+    assert (error["code"], "toy-framework 2" in error["message"]) == ("input-changed", True)

@@ -40,7 +40,13 @@ def train(context: Context) -> dict[str, Any]:
         raise BuildError(error(last["code"], last["message"], help=last["help"]))
     if run.returncode != 0 or last.get("kind") != "result":
         raise _crash(run.returncode, log)
-    return trained_result(context.output, read_receipt(context.output))
+    receipt = read_receipt(context.output)
+    for name, planned in context.hints["environment"].items():
+        if (used := receipt.environment.get(name)) != planned:
+            message = f"training ran with {name} {used}, but the build began with {planned}"
+            help = "build again, and install nothing meanwhile"
+            raise BuildError(error("input-changed", message, help=help))
+    return trained_result(context.output, receipt)
 
 
 def _scalars(event: dict[str, Any]) -> dict[str, Any]:

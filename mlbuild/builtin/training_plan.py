@@ -130,6 +130,7 @@ def _train_task(build: Build, name: str, common: dict[str, Any]) -> Task:
         tools=training_environment(build) | ({} if device == "cpu" else {"gpu": gpus()}),
         hints={
             "python": interpreter(build),
+            "environment": training_environment(build),
             "checkpoint_period": network.checkpoint_period,
             "log_period": network.log_period,
             "headline": network.headline,
