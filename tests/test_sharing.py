@@ -3,12 +3,14 @@
 import os
 import shutil
 import socket
+import threading
 import uuid
 
 import fsspec
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 
-from mlbuild.engine.remote import RemoteFolder
+from mlbuild.engine.remote import RemoteFolder, UnreachableError
 from mlbuild.engine.sealing import seal, unseal
 from mlbuild.engine.store import Record
 from support.projects import Project
@@ -278,3 +280,40 @@ def test_publishing_again_mends_the_remote_and_names_local_damage(data_publisher
     assert (data_publisher / f"remote/data/0.1.0/{digest}").read_text() == "1"
     (tmp_path / "repository/data/0.1.0/files/datasets/d/d/a.png").write_text("other")
     assert data_publisher.run("install").error["code"] == "damaged"
+
+
+def test_a_remote_that_is_not_there_is_a_warning(small, remote):
+    url = remote[0].replace("s3://", "s3://absent")
+    (found,) = small.build("train", "-D", f"cache.remote={url}").warnings
+    assert found["message"].endswith(f"{url} does not exist")
+
+
+def test_an_empty_variable_turns_the_remote_off_even_for_pushing(small, monkeypatch):
+    monkeypatch.setenv("MLBUILD_REMOTE_CACHE", "")
+    assert small.build("train", "-D", "cache.remote=remote", *PUSH).warnings == []
+    assert not (small / "remote").exists()
+
+
+def test_a_remote_that_refuses_a_push_is_still_read(small, newcomer, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLBUILD_REMOTE_CACHE", str(tmp_path / "remote"))
+    small.build("package", *PUSH)
+    for record in (tmp_path / "remote/v1/records").iterdir():
+        if b"weights.safetensors" in record.read_bytes():
+            record.unlink()
+    monkeypatch.setattr(RemoteFolder, "_write", lambda *_: tmp_path.write_text("fails"))
+    run = newcomer().build("package", *PUSH)
+    assert (run.outcome("package:host"), len(run.warnings)) == ("from-cache", 1)
+
+
+def test_a_download_that_was_given_up_cannot_write_later(tmp_path, monkeypatch):
+    (tmp_path / "object").write_text("late")
+    remote, answered = RemoteFolder(str(tmp_path), 0.2, tmp_path), threading.Event()
+    real, before = LocalFileSystem._open, set(threading.enumerate())
+    monkeypatch.setattr(LocalFileSystem, "_open", lambda *a, **k: answered.wait() and real(*a, **k))
+    with pytest.raises(UnreachableError):
+        remote.download("object", tmp_path / "weights", "")
+    (tmp_path / "weights").write_text("trained meanwhile")
+    answered.set()
+    for thread in set(threading.enumerate()) - before:
+        thread.join(10)
+    assert (tmp_path / "weights").read_text() == "trained meanwhile"

@@ -46,6 +46,16 @@ class RemoteFolder:
     def exists(self, name: str) -> bool:
         return bool(self._bounded(lambda fs, root: fs.exists(f"{root}/{name}")))
 
+    def is_missing(self) -> bool:
+        """Whether the folder on disk, or the bucket, is not there. Others cannot be told."""
+
+        def action(fs: Any, root: str) -> bool:
+            if "s3" in fs.protocol:
+                return not fs.exists(root.partition("/")[0])
+            return "file" in fs.protocol and not fs.exists(root)
+
+        return self._bounded(action)
+
     def read(self, name: str) -> bytes | None:
         def action(fs: Any, root: str) -> bytes | None:
             try:
@@ -60,13 +70,14 @@ class RemoteFolder:
 
         def action(fs: Any, root: str) -> bool:
             try:
-                with fs.open(f"{root}/{name}", "rb") as source, path.open("wb") as copy:
+                with fs.open(f"{root}/{name}", "rb") as source:
                     return self._copy(source, copy) == digest
             except FileNotFoundError:
                 return False
 
         path.parent.mkdir(parents=True, exist_ok=True)
-        return self._bounded(action)
+        with path.open("wb") as copy:  # closed here, so that a thread left behind cannot write
+            return self._bounded(action)
 
     def write(self, name: str, source: IO[bytes], replace: bool = True) -> bool:
         """Whether it was written, which without `replace` it is only if it is new."""

@@ -25,7 +25,11 @@ class SharedCache:
         """Fills an empty folder with a record's files, each checked against its digest."""
         name = f"{LAYOUT}/records/{key}"
         with self._tolerant():
-            if self._is_lost or (content := self._remote.read(name)) is None:
+            if self._is_lost:
+                return None
+            if (content := self._remote.read(name)) is None:
+                if not self.pushes and self._remote.is_missing():
+                    raise UnreachableError(f"{self._remote} does not exist")
                 return None
             record = unseal(content, Record, f"{self._remote}/{name}")
             if record is None or record.key != key or not all(map(is_inside, record.files)):
@@ -40,12 +44,18 @@ class SharedCache:
         """The record goes last, so an upload that is cut short leaves no entry."""
         name = f"{LAYOUT}/records/{record.key}"
         with self._tolerant():
-            if self._is_lost or (not replace and self._remote.exists(name)):
+            if self._is_lost or (self._remote.exists(name) and not replace):
                 return
-            for file, digest in record.files.items():
-                with (folder() / file).open("rb") as source:
-                    self._remote.write(_object(digest), source)
-            self._remote.write(name, io.BytesIO(seal(record)))
+            try:
+                for file, digest in record.files.items():
+                    with (folder() / file).open("rb") as source:
+                        self._remote.write(_object(digest), source)
+                self._remote.write(name, io.BytesIO(seal(record)))
+            except UnreachableError as failure:  # it answered just now, so it can still be read
+                self.pushes = False
+                message = f"the build pushes no more to the remote cache: {failure}"
+                help = "check your right to write there, and the free space"
+                self._report(warning("remote-cache", message, help=help))
 
     def _damaged(self, name: str) -> Record | None:
         message = f"{self._remote}/{name} is damaged or missing, and will not be used"

@@ -182,7 +182,7 @@ class Session:
         if url and not self.options.cache:
             remote = RemoteFolder(url, settings.timeout, self.folder)
             shared = SharedCache(remote, settings.push, self.problems.add)
-        elif settings.push and not url:
+        elif settings.push and url is None:
             help = "set cache.remote or MLBUILD_REMOTE_CACHE"
             raise mistake("missing-key", "there is no cache to push to", ("cache", "push"), help)
         folder = self.options.cache or cache_folder()
