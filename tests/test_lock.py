@@ -209,3 +209,40 @@ def test_damaged_or_newer_adopted_files_are_refused(small, carried):
     assert (error["code"], error["file"]) == ("damaged", "adopted/Net/weights.safetensors")
     small.edit("carried/trained/receipt.json", '"format": 1', '"format": 2')
     assert small.run("adopt", "carried").error["code"] == "newer-format"
+
+
+def test_adopted_weights_come_and_go_with_one_reason(small, carried):
+    carried()
+    small.build("train", "-D", "backend.threads=2"), small.build("adopt", "carried")
+    assert "to restore   (adopted/Net is now used)" in small.run("status").text
+    small.build("train")
+    run = small.build("train", "-f", "y")
+    assert run.task("train:Net")["reasons"] == ["adopted/Net is no longer used"]
+
+
+def test_reproduce_with_f_n_trains_nothing(small, carried):
+    small.build("lock")
+    assert small.run("reproduce", "-f", "n").error["code"] == "no-weights"
+    carried()
+    small.build("adopt", "carried")
+    run = small.build("reproduce", "-f", "n")
+    assert (run.trained, run.outcome("package:host")) == ([], "executed")
+
+
+def test_status_holds_what_is_built_to_the_lock(small):
+    small.build("lock"), small.build("status", "--locked")
+    small.edit("toy_backend.py", "1e-2", "2e-2")
+    assert small.run("status", "--locked").errors == []
+    small.build("package")
+    assert "the weights of" in small.run("status", "--locked").error["message"]
+
+
+def test_an_equal_package_is_no_drift(small):
+    small.build("lock")
+    small.edit("mlbuild.lock", 'sources = "', 'sources = "0').build("package", "--locked")
+
+
+def test_lock_replaces_a_damaged_lock_but_not_a_newer_one(small):
+    small.write("mlbuild.lock", "<<<<<<< ours").build("lock")
+    run = small.edit("mlbuild.lock", "format = 1", "format = 2").run("lock")
+    assert run.error["code"] == "newer-format"

@@ -5,7 +5,7 @@ from typing import Any
 
 from mlbuild.cli.arguments import Parser, command_parser
 from mlbuild.cli.console import Console
-from mlbuild.project.lock import FILE, write_lock
+from mlbuild.project.lock import FILE, check_replaceable, write_lock
 from mlbuild.project.session import Session
 
 IS_BUILD = True
@@ -16,6 +16,7 @@ def parser() -> Parser:
 
 
 def run(session: Session, console: Console, given: argparse.Namespace) -> dict[str, Any]:
+    check_replaceable(session.folder)
     session.build("package")
     write_lock(session.folder, session.current_lock())
     console.say(f"{'lock':10}{FILE}")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from mlbuild.cli.arguments import Parser, command_parser
 from mlbuild.cli.console import Console
 from mlbuild.diagnostics import BuildError, Diagnostic, error, mistake
+from mlbuild.engine.task import Runs
 from mlbuild.project import lock
 from mlbuild.project.report import make_report
 from mlbuild.project.session import Session
@@ -30,8 +31,9 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
     baseline, name = _baseline(session)
     with tempfile.TemporaryDirectory(prefix="mlbuild-") as scratch:
         output, cache = str(Path(scratch, "target")), Path(scratch, "cache")
+        training: Runs = "never" if session.options.training == "never" else "always"
         options = replace(
-            session.options, training="always", locked=False, output=output, cache=cache
+            session.options, training=training, locked=False, output=output, cache=cache
         )
         fresh = Session(options, console.show)
         with fresh.failures_noted():

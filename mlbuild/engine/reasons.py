@@ -12,6 +12,10 @@ from mlbuild.engine.task import Output, Task
 def reasons(task: Task, old: Description | None, new: Description) -> list[str]:
     if old is None:
         return ["first build"]
+    if old.action != new.action:  # then all else differs as a matter of course
+        was, now = ({given.path for given in each.inputs.values()} - {""} for each in (old, new))
+        moved = [f"{path} is {'now' if path in now else 'no longer'} used" for path in was ^ now]
+        return sorted(moved) or [f"action: {old.action} -> {new.action}"]
     found = [
         *_differences(old.params, new.params),
         *_differences(old.tools, new.tools),
@@ -24,7 +28,7 @@ def reasons(task: Task, old: Description | None, new: Description) -> list[str]:
         (derived if is_derived else found).extend(
             _input_changes(name, old.inputs.get(name), new.inputs.get(name))
         )
-    return found or derived or [f"action: {old.action} -> {new.action}"]
+    return found or derived or ["its settings changed"]
 
 
 def _changed(old: dict[str, Any], new: dict[str, Any]) -> list[str]:

@@ -41,7 +41,7 @@ class Runner:
             outcome, record = "up-to-date", last.record
         elif task.runs != "always" and (found := self._caches.lookup(description.key)):
             outcome, record = "from-cache", found
-        elif only_looks:
+        elif only_looks and not task.only_restores:
             return "skipped"
         else:
             outcome, record = self._obtain(task, description, why)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from mlbuild.diagnostics import Key, Place, check_format, mistake
+from mlbuild.diagnostics import Key, Place, ProjectError, check_format, mistake
 from mlbuild.documents import read_toml, spell_key
 from mlbuild.engine.files import digest_of, write_atomically
 from mlbuild.engine.target import Published
@@ -93,10 +93,21 @@ def read_lock(folder: Path) -> Lock | None:
         return None
     document = read_toml(path)
     if not isinstance(version := document.data.get("format"), int):
-        help = "write it again with `mlbuild lock`"
-        raise mistake("missing-key", "this lock has no `format`", Place(str(path)), help)
+        help = "remove it, and write it again with `mlbuild lock`"
+        raise mistake(
+            "missing-key", "this lock has no number as its `format`", Place(str(path)), help
+        )
     check_format(version, FORMAT, path)
     return convert(document.data, Lock, locate=document.locate)
+
+
+def check_replaceable(folder: Path) -> None:
+    """A damaged lock may be written over, as after a merge, but not one of a later mlbuild."""
+    try:
+        read_lock(folder)
+    except ProjectError as failure:
+        if failure.diagnostics[0].code == "newer-format":
+            raise
 
 
 def write_lock(folder: Path, lock: Lock) -> None:
@@ -133,6 +144,8 @@ def differences(old: Lock, new: Lock, phase: str) -> Iterator[Difference]:
                 yield Difference(
                     (section, name), "inputs", f"the {_NOUNS[section]} {name} {fault}", []
                 )
+            elif field == "sources" and before[name].sha256 == after[name].sha256:
+                continue  # they only tell why a package differs, and this one does not
             elif (was := getattr(before[name], field)) != (now := getattr(after[name], field)):
                 what = "content" if field == "sha256" else field
                 message = f"the {what} of the {_NOUNS[section]} {name}: {was[:12]} -> {now[:12]}"

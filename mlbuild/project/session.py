@@ -137,7 +137,8 @@ class Session:
 
     def run_phase(self, phase: str, build: Build, only_looks: bool = False) -> None:
         self.engine.run(self._plan(phase, build), keep_going=only_looks, only_looks=only_looks)
-        if self.options.locked and self._lock and not (self.problems.has_errors or only_looks):
+        is_settled = not self.problems.has_errors and len(self.engine.results) == len(self.runs)
+        if self.options.locked and self._lock and is_settled:
             for drift in lock.differences(self._lock, self.current_lock(), phase):
                 message = "; ".join(
                     [f"the build differs from the lock in {drift.message}", *drift.environment]
