@@ -342,3 +342,28 @@ def test_a_framework_that_is_upgraded_during_the_build_is_not_credited(small, tm
     path = os.pathsep.join([str(old.parent), *sys.path])
     error = small.spawn("train", env=os.environ | {"PYTHONPATH": path}).error
     assert (error["code"], "toy-framework 2" in error["message"]) == ("input-changed", True)
+
+
+@pytest.mark.parametrize("pattern", [".", "v1/records/*", "v1/folders/*/weights.safetensors"])
+def test_a_cache_that_cannot_be_read_only_costs_work(small, tmp_path, pattern):
+    small.build("train", "clean")
+    cache = tmp_path / "cache"
+    for path in [cache] if pattern == "." else cache.glob(pattern):
+        path.chmod(0)
+    bound = "--bounding-set=-dac_override,-dac_read_search"
+    prefix = [need_program("setpriv"), bound] if os.geteuid() == 0 else []
+    printed = subprocess.run([*prefix, *small.command("train")], capture_output=True, text=True)
+    cache.chmod(0o700)
+    assert (printed.returncode, "epoch 3/3" in printed.stderr) == (0, True), printed.stderr
+
+
+@pytest.mark.parametrize("mine", ["target/trained/Net", f"{WEIGHTS}/notes"])
+def test_what_stands_in_the_way_of_an_output_is_named_and_kept(small, mine):
+    small.build("train")
+    shutil.rmtree(small / "target/trained")
+    before = outputs(small.write(mine, "mine"))
+    error = small.run("train", "-D", f"{SEED}1").error
+    assert (error["code"], error["file"]) == ("foreign-file", mine.removesuffix("/notes"))
+    assert outputs(small) == before
+    small.build("clean")
+    assert list(outputs(small).values()) == [b"mine"]

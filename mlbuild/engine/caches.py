@@ -64,8 +64,8 @@ class Caches:
                     message = f"cannot write to the cache {self.folder}: {failure.strerror}"
                     help = "new results stay in this project; set MLBUILD_CACHE_DIR to share them"
                     self._report(warning("read-only-cache", message, help=help))
-                    others = [Store(self.folder, self._report, is_read_only=True)]
-                    self._stores = [self._leased(self._fallback), *others * self.folder.is_dir()]
+                    readable = Store(self.folder, self._report, is_read_only=True)
+                    self._stores = [self._leased(self._fallback), readable]
         return self._stores
 
     def _leased(self, folder: Path) -> Store:

@@ -55,7 +55,7 @@ class Store:
         path = self.root / "records" / key
         try:
             record = unseal(path.read_bytes(), Record, path)
-        except FileNotFoundError:
+        except OSError:  # absent, or another user's
             return None
         if record is None or record.key != key:
             self._discard_damaged(path, path)
@@ -68,7 +68,11 @@ class Store:
         if folder not in self._verified:
             if not self._mark_used(folder):
                 return None
-            found = list_folder(folder)
+            try:
+                found = list_folder(folder)
+            except OSError as failure:
+                self._discard_damaged(folder, Path(failure.filename or folder))
+                return None
             if damaged := [name for name in found | files if found.get(name) != files.get(name)]:
                 self._discard_damaged(folder, folder / damaged[0])
                 return None
@@ -118,7 +122,7 @@ class Store:
 
     def _mark_used(self, folder: Path) -> bool:
         if self._is_read_only:
-            return folder.is_dir()
+            return os.access(folder, os.R_OK)
         with self.exclusive():
             if exists := folder.is_dir():
                 os.utime(folder)

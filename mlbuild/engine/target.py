@@ -1,13 +1,14 @@
 """The `target/` folder: copies of the last good results, and a note of how they came about."""
 
 import contextlib
+import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from msgspec import Struct
 
-from mlbuild.diagnostics import Place, mistake
+from mlbuild.diagnostics import Place, ProjectError, mistake
 from mlbuild.engine.files import Listing, digest_of, is_inside, locked, write_atomically
 from mlbuild.engine.hasher import Hasher
 from mlbuild.engine.keys import Description
@@ -88,6 +89,7 @@ class TargetFolder:
                         stored = folder_of(task) / name.removeprefix(f"{published.folder}/")
                         shutil.copyfile(stored, staged[name])
                 self._check_free(staged.keys() - _owned(before))
+                self._check_unblocked(staged, _owned(before))
                 self._write_state(_State(before.tasks, before.leftovers | staged.keys()))
                 self._remove(_owned(before) - _owned(after))
                 for name, copy in staged.items():
@@ -121,13 +123,16 @@ class TargetFolder:
     def _check_free(self, names: Iterable[str]) -> None:
         for name in sorted(names) if self._is_chosen else ():
             if (self.path / name).exists() and not name.startswith(_PRIVATE):
-                message, at = (
-                    "mlbuild did not write this, and will not replace it",
-                    Place(str(self.path / name)),
-                )
-                raise mistake(
-                    "foreign-file", message, at, "move it, or choose another folder with -o"
-                )
+                raise _foreign(self.path / name)
+
+    def _check_unblocked(self, names: Collection[str], owned: set[str]) -> None:
+        """By a folder where a file belongs, or by a file where a folder does."""
+        for name in sorted(set(names) - _folders_of(owned)):
+            if (self.path / name).is_dir():
+                raise _foreign(self.path / name)
+        for name in sorted(_folders_of(names) - owned):
+            if os.path.lexists(self.path / name) and not (self.path / name).is_dir():
+                raise _foreign(self.path / name)
 
     def _digest(self, name: str) -> str | None:
         try:
@@ -137,7 +142,8 @@ class TargetFolder:
 
     def _remove(self, names: Iterable[str]) -> None:
         for name in filter(is_inside, names):
-            (self.path / name).unlink(missing_ok=True)
+            if (self.path / name).is_file():
+                (self.path / name).unlink(missing_ok=True)
             for folder in Path(name).parents[:-1]:
                 shutil.rmtree(self.path / folder / "__pycache__", ignore_errors=True)
                 with contextlib.suppress(OSError):  # it still holds files
@@ -157,3 +163,13 @@ class TargetFolder:
 
 def _owned(state: _State) -> set[str]:
     return state.leftovers.union(*(published.files for published in state.tasks.values()))
+
+
+def _folders_of(names: Iterable[str]) -> set[str]:
+    return {folder.as_posix() for name in names for folder in Path(name).parents[:-1]}
+
+
+def _foreign(path: Path) -> ProjectError:
+    message = "mlbuild did not write this, and will not replace it"
+    help = "move it, or choose another folder with -o"
+    return mistake("foreign-file", message, Place(str(path)), help)
