@@ -367,3 +367,37 @@ def test_what_stands_in_the_way_of_an_output_is_named_and_kept(small, mine):
     assert outputs(small) == before
     small.build("clean")
     assert list(outputs(small).values()) == [b"mine"]
+
+
+def test_a_closed_pipe_does_not_stop_the_build(small):
+    pipe = subprocess.PIPE
+    with subprocess.Popen(small.command("train"), stdout=pipe, stderr=pipe) as build:
+        build.stdout.close()
+        assert (b"Traceback" in build.stderr.read(), build.wait()) == (False, 0)
+    assert (small / WEIGHTS).is_file()
+
+
+def test_sigterm_is_an_interruption(small):
+    command = small.command("train", "-D", "components.Net.config.num_epoch=99999")
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as build:
+        assert "epoch" in build.stderr.readline()
+        build.terminate()
+        assert ("error[interrupted]" in build.stderr.read(), build.wait()) == (True, 130)
+    assert '"ok": false' in (small / "target/report.json").read_text()
+
+
+def test_a_crash_does_not_leave_the_reports_of_a_good_build(small):
+    small.build("generate")
+    with pytest.raises(ZeroDivisionError):
+        small.edit("toy_backend.py", "graph):", "graph):\n    1 / 0").run("generate")
+    assert '"ok": false' in (small / "target/report.json").read_text()
+    assert "ZeroDivisionError" in (small / "target/junit.xml").read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")
+def test_a_name_that_is_not_utf_8_is_no_crash(small, tmp_path, monkeypatch):
+    monkeypatch.setattr("mlbuild.engine.hasher._SETTLING_NS", 0)
+    name = os.fsdecode(b"caf\xe9")
+    moved = small.copy(tmp_path / name)
+    moved.build("package")
+    assert moved.write(f"models/{name}.conf", "").run("validate").error["help"] == "rename it"

@@ -44,7 +44,11 @@ class Console:
     def write(self, text: str, stream: TextIO | None = None) -> None:
         stream = stream or (sys.stderr if self.as_json else sys.stdout)
         encoding = stream.encoding or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+        text = text.encode(encoding, "backslashreplace").decode(encoding)
+        try:
+            print(text, file=stream, flush=True)
+        except BrokenPipeError:  # a reader such as `head` has had enough, and the build goes on
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
     def show(self, event: Event) -> None:
         if event.kind == "progress" and not self._quiet:

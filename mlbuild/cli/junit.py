@@ -49,7 +49,9 @@ def junit_xml(session: Session) -> bytes:
     for case in found:
         body = "<skipped/>" if case.is_skipped else f"<system-out>{case.detail}</system-out>"
         if case.errors:
-            text = "\n".join(f"{each.message}\nhelp: {each.help}" for each in case.errors)
+            text = "\n".join(
+                each.message + (f"\nhelp: {each.help}" if each.help else "") for each in case.errors
+            )
             body = f'<failure message="{_text(case.errors[0].message)}">{_text(text)}</failure>'
         head = f'classname="{case.group}" name="{_text(case.name)}" time="{case.seconds:.3f}"'
         lines.append(f"<testcase {head}>{body}</testcase>")

@@ -3,18 +3,18 @@
 import importlib
 import json
 import os
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from mlbuild.cli import github, lifecycle, old_options
 from mlbuild.cli.arguments import COMMANDS, check_phases, common_parser, project_options
 from mlbuild.cli.console import Console
 from mlbuild.cli.junit import junit_xml
-from mlbuild.diagnostics import ProjectError
+from mlbuild.diagnostics import ProjectError, error
 from mlbuild.project.options import Options
 from mlbuild.project.report import make_report
 from mlbuild.project.session import JUNIT, REPORT, Session
@@ -37,34 +37,38 @@ def main(arguments: Sequence[str] | None = None) -> int:
     session = Session(project_options(given), console.show)
     extras: dict[str, Any] = {}
     is_build = False
-    with session.failures_noted():
-        if words and words[0] in COMMANDS:
-            command = importlib.import_module(f"mlbuild.cli.{words[0]}")
-            if given.help:
-                command.parser().print_help()
+    try:
+        with session.failures_noted(), _termination_as_interruption():
+            if words and words[0] in COMMANDS:
+                command = importlib.import_module(f"mlbuild.cli.{words[0]}")
+                if given.help:
+                    command.parser().print_help()
+                    return 0
+                own = command.parser().parse_args(words[1:])
+                is_build = command.IS_BUILD
+                extras = command.run(session, console, own)
+            elif given.help:
+                parser.print_help()
                 return 0
-            own = command.parser().parse_args(words[1:])
-            is_build = command.IS_BUILD
-            extras = command.run(session, console, own)
-        elif given.help:
-            parser.print_help()
-            return 0
-        else:
-            words = old_options.phases(session, words, given.compiles)
-            check_phases(words)
-            is_build = words[-1] != "clean"
-            extras = lifecycle.run(session, console, words)
+            else:
+                words = old_options.phases(session, words, given.compiles)
+                check_phases(words)
+                is_build = words[-1] != "clean"
+                extras = lifecycle.run(session, console, words)
+    except Exception as bug:  # it keeps its traceback, but the last reports must not stand for it
+        if is_build and session.has("target"):
+            session.status, help = 1, "the traceback shows whether mlbuild or a plugin is at fault"
+            session.problems.add(error("crash", f"{type(bug).__name__}: {bug}", help=help))
+            _write_reports(session, {})
+        raise
     return _finish(session, console, extras, is_build and session.has("target"))
 
 
 def _finish(session: Session, console: Console, extras: dict[str, Any], is_build: bool) -> int:
-    def report() -> bytes:
-        return msgspec.json.format(msgspec.json.encode(make_report(session) | extras), indent=1)
-
     is_on_github = os.environ.get("GITHUB_ACTIONS") == "true"
     if is_build:
         with session.failures_noted():
-            session.target.write_reports({REPORT: report() + b"\n", JUNIT: junit_xml(session)})
+            _write_reports(session, extras)
             if is_on_github and (summary := os.environ.get("GITHUB_STEP_SUMMARY")):
                 github.write_summary(session, Path(summary))
     console.close([(found, session.place(found.at)) for found in session.problems.diagnostics])
@@ -73,5 +77,24 @@ def _finish(session: Session, console: Console, extras: dict[str, Any], is_build
     if is_build:
         console.conclude(session.status, [run.outcome for run in session.runs])
     if console.as_json:
-        print(json.dumps(json.loads(report()), indent=1))
+        console.write(_report(session, extras), sys.stdout)
     return session.status
+
+
+def _report(session: Session, extras: dict[str, Any]) -> str:
+    return json.dumps(make_report(session) | extras, indent=1)
+
+
+def _write_reports(session: Session, extras: dict[str, Any]) -> None:
+    report = f"{_report(session, extras)}\n".encode()
+    session.target.write_reports({REPORT: report, JUNIT: junit_xml(session)})
+
+
+@contextmanager
+def _termination_as_interruption() -> Iterator[None]:
+    """CI ends a job with SIGTERM, which then saves a checkpoint and the reports as Ctrl-C does."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from mlbuild.engine.files import file_digest, write_atomically
+from mlbuild.engine.files import file_digest, is_unicode, write_atomically
 from mlbuild.engine.sealing import seal, unseal
 
 Stamp = tuple[int, int, int, int]
@@ -39,7 +39,7 @@ class Hasher:
         if entry is None or entry[0] != current:
             is_settled = max(current[1], current[2]) < time.time_ns() - _SETTLING_NS
             entry = current, file_digest(path)
-            if not is_settled:
+            if not is_settled or not is_unicode(path):
                 return entry
             self._known[path] = entry
             self._has_news = True

@@ -4,13 +4,14 @@ import importlib.util
 import os
 import threading
 from collections.abc import Mapping
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from mlbuild.diagnostics import BuildError, Place, error, mistake
-from mlbuild.engine.files import Listing, digest_of, walk
+from mlbuild.engine.files import Listing, digest_of, is_unicode, walk
 from mlbuild.engine.hasher import Hasher, Stamp
 from mlbuild.engine.task import Output, Source, Task
 
@@ -93,6 +94,9 @@ class Describer:
             if source.suffixes:
                 names = [name for name in names if name.lower().endswith(source.suffixes)]
             prefix = f"{path}{os.sep}"
+            if odd := next(filterfalse(is_unicode, names), None):
+                message = "this file's name is not UTF-8"
+                raise mistake("encoding", message, Place(prefix + odd), "rename it")
             return {name: self._hasher.stamped_digest(prefix + name) for name in names}
         except OSError as failure:
             message = f"cannot read this file: {failure.strerror}"
