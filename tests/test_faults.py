@@ -401,3 +401,17 @@ def test_a_name_that_is_not_utf_8_is_no_crash(small, tmp_path, monkeypatch):
     moved = small.copy(tmp_path / name)
     moved.build("package")
     assert moved.write(f"models/{name}.conf", "").run("validate").error["help"] == "rename it"
+
+
+def test_a_build_that_waits_for_another_says_so_and_can_be_interrupted(small):
+    small.edit("models/Net.conf", "num_epoch: 3", "num_epoch: 99999")
+    pipes = {"stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(small.command("train"), **pipes) as first:
+        try:
+            assert "epoch" in first.stderr.readline()
+            with subprocess.Popen(small.command("train"), **pipes) as second:
+                assert "waiting" in second.stderr.readline()
+                second.terminate()
+            assert second.returncode == 130
+        finally:
+            first.kill()

@@ -28,6 +28,7 @@ class Console:
         self._bar: ProgressBar | None = None
         self._started = self._last_line = time.monotonic()
         self._logged_steps: dict[str, int] = {}
+        self._waiting: set[str] = set()
 
     def say(self, line: str) -> None:
         if not self._quiet:
@@ -74,6 +75,9 @@ class Console:
 
     def _progress(self, task: Task, data: dict[str, Any]) -> None:
         kind = data.get("kind")
+        if kind == "waiting" and task.name not in self._waiting:
+            self._waiting.add(task.name)
+            self.write(f"{task_label(task)}waiting, since the same work is under way", sys.stderr)
         if _is_terminal(sys.stderr) and not self._verbose:
             if kind == "step":
                 from mlbuild.cli.progress_bar import ProgressBar

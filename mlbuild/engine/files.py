@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -56,12 +56,19 @@ def write_atomically(path: Path, content: bytes, scratch: Path | None = None) ->
         temporary.unlink(missing_ok=True)
 
 
-def locked(path: Path) -> AbstractContextManager[Any]:
-    """A lock between processes, which the system releases if its holder dies."""
-    from filelock import FileLock
+def locked(path: Path, waiting: Callable[[], None] = lambda: None) -> AbstractContextManager[Any]:
+    """Takes a lock between processes, which the system releases if its holder dies.
+
+    `waiting` is called each second until then, and may raise to give up.
+    """
+    from filelock import FileLock, Timeout
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    return FileLock(path)
+    while True:
+        try:
+            return FileLock(path).acquire(timeout=1)
+        except Timeout:
+            waiting()
 
 
 def is_locked(path: Path) -> bool:

@@ -87,7 +87,8 @@ class Runner:
         self, task: Task, description: Description, why: list[str]
     ) -> tuple[Outcome, Record]:
         caches, key = self._caches, description.key
-        with caches.local.workplace(key) as work:
+        waiting = Event("progress", task, {"kind": "waiting"})
+        with caches.local.workplace(key, lambda: self._emit(waiting)) as work:
             if task.runs == "always":
                 shutil.rmtree(work / "scratch")
                 (work / "scratch").mkdir()

@@ -83,10 +83,10 @@ class Store:
         return self.root / "folders" / digest_of(files)
 
     @contextmanager
-    def workplace(self, key: str) -> Iterator[Path]:
+    def workplace(self, key: str, waiting: Callable[[], None] = lambda: None) -> Iterator[Path]:
         """A folder for work on a key, one process at a time. Its scratch outlives a failure."""
         folder = self.root / "work" / key
-        with locked(self.root / "locks" / key):
+        with locked(self.root / "locks" / key, waiting):
             shutil.rmtree(folder / "output", ignore_errors=True)
             (folder / "output").mkdir(parents=True)
             (folder / "scratch").mkdir(exist_ok=True)
