@@ -9,12 +9,15 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
+from mlbuild.engine.garbage import collect
+from mlbuild.engine.store import Store
 from support.projects import Project
 from support.tools import need_program
 
@@ -243,6 +246,19 @@ def test_garbage_collection_is_safe_beside_a_running_build(small, tmp_path):
             collections += reference.build("cache", "--limit", "0").report["ok"]
         assert (build.returncode, build.stderr.read()) == (0, b"")
     assert (outputs(small), collections > 3) == (outputs(reference), True)
+
+
+def test_a_running_build_keeps_its_results_through_many_collections(tmp_path):
+    store = Store(tmp_path, print)
+    with ExitStack() as stack:
+        store.lease(stack)
+        with store.workplace("key") as work:
+            stored = store.path_of(store.take(work / "output"))
+        for _ in range(3):
+            time.sleep(0.02)
+            for lease in store.root.glob("leases/*"):
+                lease.touch()  # as some versions of filelock do when they try a lock
+            assert (collect(store, 0), stored.exists()) == ([], True)
 
 
 def test_a_chosen_output_folder_keeps_the_files_of_its_owner(small):

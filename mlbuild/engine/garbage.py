@@ -57,18 +57,16 @@ def _is_in_use(store: Store, entry: Entry) -> bool:
     starts = _lease_starts(store)
     if entry.kind == "unfinished":
         return bool(starts)
-    return any(entry.path.stat().st_mtime >= start for start in starts)
+    return any(entry.path.stat().st_mtime_ns >= start for start in starts)
 
 
-def _lease_starts(store: Store) -> list[float]:
+def _lease_starts(store: Store) -> list[int]:
     starts = []
-    for lease in store.root.glob("leases/*"):
-        with contextlib.suppress(FileNotFoundError):
-            start = lease.stat().st_mtime
-            if is_locked(lease):
-                starts.append(start)
-            else:
-                lease.unlink()  # its build was killed
+    for lease in store.root.glob("leases/*-*"):
+        if is_locked(lease):
+            starts.append(int(lease.name.partition("-")[0]))
+        else:
+            lease.unlink(missing_ok=True)  # its build was killed
     return starts
 
 

@@ -41,8 +41,12 @@ class Store:
 
     def lease(self, stack: ExitStack) -> None:
         """Until the stack closes, garbage collection leaves all that is used from now on."""
-        path = self.root / "leases" / os.urandom(8).hex()
+        folder = self.root / "leases"
         with self.exclusive():
+            folder.mkdir(exist_ok=True)
+            os.utime(folder)
+            # The start is in the name, by the disk's own clock: trying a lock may touch its file.
+            path = folder / f"{folder.stat().st_mtime_ns}-{os.urandom(8).hex()}"
             stack.callback(path.unlink, missing_ok=True)
             stack.enter_context(locked(path))
 
