@@ -75,7 +75,7 @@ def is_locked(path: Path) -> bool:
     from filelock import FileLock, Timeout
 
     try:
-        with FileLock(path, blocking=False):
+        with FileLock(path, timeout=0):
             return False
     except Timeout:
         return True
