@@ -32,6 +32,10 @@ def composite(folder, body):
             "instance Twice t[2]; instance Sum s; connect p[:] -> t[:].x; connect t[:].y -> s.p[:]; connect s.y -> y;",
             84,
         ),
+        (
+            "component Part(Q n) { ports out Q y; implementation Math { for i = 1:n y += i / n; end } } instance Part(4) s; connect s.y -> y;",
+            2.5,
+        ),
         ("instance Twice t; connect x -> t.x; implementation Math { y = t.y + x; }", 15),
     ],
 )

@@ -50,6 +50,9 @@ CASES = [
     ("B", "r = !yes || a < b && x >= 0.5;", True),
     ("Z", "Q B = 2; B flag = yes; Z N = 3; B = B * N; if flag r = B; end", 6),
     ("Z", "count = 0; for i = 1:3 if v(i) > 1 last = i; count += 1; end end r = count * last;", 6),
+    ("Q", "Q k = 2; r = v(k) + 10 * v(round(x) + 2) + 100 * v(x);", 321),
+    ("Z", "Q n = 2.5; for i = 1.0:n r += i; end for i = 4:-1:n r += 10 * i; end", 73),
+    ("Q", "for i = 4:3 r = v(i); end if 3 > 3 r = v(4); elseif true r = 1; else r = v(5); end", 1),
     ("Z", "Z int = 1; Z ml_z_add = 2; Z arena = 3; r = int + ml_z_add + arena;", 6),
 ]
 
@@ -100,7 +103,11 @@ def test_the_reference_and_c_give_the_expected_values(tmp_path, monkeypatch):
         ("r = w;", "`w` is not declared"),
         ("r = v;", "{3}"),
         ("r = v(0);", "outside 1:3"),
-        ("r = v(x);", "whole number"),
+        ("r = v(yes);", "a number"),
+        ("for i = x:3 r += i; end", "starts at a whole number"),
+        ("for i = 0:0.5:3 r += i; end", "step is a whole constant"),
+        ("if 1 > 2 r = 1; else r = v(4); end", "outside 1:3"),
+        ("part.x = 1;", "an instance's port"),
         ("r = v(2, 2);", "2 indices"),
         ("r = v * v;", "cannot multiply"),
         ("r = yes + 1;", "numbers only"),

@@ -30,7 +30,8 @@ def evaluate(node: Syntax, scope: Scope) -> Constant:
             if node.text not in known:
                 help = f"{suggest(node.text, known)}; text goes in quotes"
                 raise node.mistake("unknown-name", f"`{node.text}` is not declared", help)
-            return known[node.text]
+            value = known[node.text]
+            return _tidied(value, node) if isinstance(value, float) else value
         case "tuple":
             items = tuple(evaluate(item, scope) for item in node)
             if any(isinstance(item, tuple) for item in items):
@@ -74,7 +75,7 @@ def truth(node: Syntax, scope: Scope) -> bool:
 def spell(value: Constant) -> str:
     if isinstance(value, tuple):
         return f"({','.join(map(spell, value))})"
-    return f'"{value}"' if isinstance(value, str) else str(value).lower()
+    return f'"{value}"' if isinstance(value, str) else str(value).lower().removesuffix(".0")
 
 
 def _binary(node: Syntax, scope: Scope) -> Constant:

@@ -141,6 +141,8 @@ def bind(
                 help = f"give it in the instance, or give it a default: {formal.name} = ..."
                 raise (instance or formal).mistake("wrong-arguments", message, help)
             _check_fit(value, kind, source)
+            if kind.domain == "Q" and isinstance(value, int):
+                value = float(value)  # or Math would divide by it as by a whole number
             scope[formal.name] = value
     return scope
 

@@ -17,6 +17,7 @@ _REAL_FUNCTIONS = "sqrt exp log sin cos tan asin acos atan tanh floor ceil round
 _ARITY = dict.fromkeys([*_REAL_FUNCTIONS, "abs"], 1) | dict.fromkeys(["atan2", "min", "max"], 2)
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _FOLDED = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+_HELP = {"B": "compare it with something", "Q": "turn it into a number with an `if`"}
 _WORDS: constants.Scope = {"true": True, "false": False, "M_PI": math.pi, "M_E": math.e}
 
 
@@ -85,6 +86,8 @@ class Lowering:
         self.visible: dict[str, Port] = {}
         self.counters: dict[str, tuple[float, float]] = {}
         """The variables of the loops around this point, with the least and most they can be."""
+        self.is_reached = True
+        """False in a loop or a branch that never runs with these generics."""
         self._names = set(reserved)
         self._problems = problems
 
@@ -133,9 +136,18 @@ class Lowering:
         value = self.tensor(node)
         if value.size != 1 or value.domain not in domains:
             found = Port("", value.domain, squeezed(value.shape)).spell_type()
-            wanted = {"B": "a condition", "Z": "a whole number", "Q": "a number"}[domains[0]]
-            raise node.mistake("wrong-type", f"expected {wanted}, but this is a {found}")
+            wanted = "a condition" if "B" in domains else "a number"
+            help = "pick one value, as in v(1)" if value.size != 1 else _HELP[domains[0]]
+            raise node.mistake("wrong-type", f"expected {wanted}, but this is a {found}", help)
         return value.at(whole(0))
+
+    def position(self, node: Syntax, rounding: str = "") -> Expression:
+        """An index or a loop's end. A real one is truncated, after any `floor` or `ceil`."""
+        value = self.scalar(node, "Q", "Z")
+        if isinstance(value, Constant) and value.value % 1 == 0 and abs(value.value) < 2**31:
+            return whole(int(value.value))
+        is_rounded = rounding and value.domain == "Q"
+        return converted(call("Q", rounding, value) if is_rounded else value, "Z")
 
     def tensor(self, node: Syntax) -> Tensor:
         match node.kind:
@@ -161,7 +173,7 @@ class Lowering:
 
     def index(self, node: Syntax, variable: Port) -> Expression:
         """The flat index of `v(i, j)`. Axes of size 1 may be left out, or be given as 1."""
-        given = [(item, self.scalar(item, "Z")) for item in node.children[1:]]
+        given = [(item, self.position(item)) for item in node.children[1:]]
         shape = variable.shape
         if len(given) != len(shape):
             shape = squeezed(shape) or (1,)
@@ -174,12 +186,12 @@ class Lowering:
         flat: Expression = whole(0)
         for (item, value), size in zip(given, shape, strict=True):
             low, high = self.reach(value)
-            if high < 1 or low > size:
+            if self.is_reached and (high < 1 or low > size):
                 message = f"this index is outside 1:{size}"
                 raise item.mistake("wrong-value", message, "in Math, indices count from 1")
             if low < 1 or high > size:
                 value = clamped(value, 1, size)
-                if math.isfinite(high - low):
+                if self.is_reached and math.isfinite(high - low):
                     message = f"this index runs over {low:.0f}:{high:.0f}, and is held to 1:{size}"
                     help = "check the loop's bounds; in Math, indices count from 1"
                     self._problems.add(warning("index-range", message, item.place, help))

@@ -1,10 +1,10 @@
 """Turns the body of `implementation Math` into a procedure."""
 
-from mlbuild.diagnostics import Problems, suggest, warning
+from mlbuild.diagnostics import Problems, ProjectError, suggest, warning
 from mlbuild.ir.ops import spell_shape, squeezed
 from mlbuild.ir.ports import Port
 from mlbuild.ir.procedures import Block, Constant, Expression, For, If, Procedure, While
-from mlbuild.lang.constants import Scope
+from mlbuild.lang.constants import Scope, truth
 from mlbuild.lang.interfaces import Interface, typed
 from mlbuild.lang.math_expressions import Lowering, Tensor, call, converted, element, whole
 from mlbuild.lang.syntax import Syntax
@@ -76,12 +76,13 @@ class _Procedure:
                 else:
                     self._code.store(port, index, element(copy, inside))
 
-    def _block(self, node: Syntax) -> Block:
-        outer = dict(self._code.visible)
+    def _block(self, node: Syntax, may_run: bool = True) -> Block:
+        outer, was_reached = dict(self._code.visible), self._code.is_reached
+        self._code.is_reached &= may_run
         with self._code.nested() as statements:
             for statement in node:
                 self._statement(statement)
-        self._code.visible = outer | self._undeclared
+        self._code.visible, self._code.is_reached = outer | self._undeclared, was_reached
         return tuple(statements)
 
     def _statement(self, node: Syntax) -> None:
@@ -92,12 +93,7 @@ class _Procedure:
             case "assignment":
                 self._assignment(node)
             case "if":
-                branches = tuple(
-                    (self._condition(branch), self._block(branch.one("block")))
-                    for branch in node.all("branch")
-                )
-                otherwise = self._block(node.one("block")) if node.find("block") else ()
-                code.block.append(If(branches, otherwise))
+                self._if(node)
             case "while":
                 with code.nested() as preparation:
                     condition = self._condition(node.one("branch"))
@@ -108,6 +104,23 @@ class _Procedure:
             case _:
                 help = "a component keeps nothing between runs; pass the value in and out by ports"
                 raise node.unsupported("`static` variables", help)
+
+    def _if(self, node: Syntax) -> None:
+        branches, is_open = [], True
+        for branch in node.all("branch"):
+            condition, holds = self._condition(branch), self._outcome(branch.children[0])
+            body = self._block(branch.one("block"), is_open and holds is not False)
+            branches.append((condition, body))
+            is_open &= not holds
+        otherwise = self._block(node.one("block"), is_open) if node.find("block") else ()
+        self._code.block.append(If(tuple(branches), otherwise))
+
+    def _outcome(self, condition: Syntax) -> bool | None:
+        """Where the generics alone decide it."""
+        try:
+            return truth(condition, self._code.constants)
+        except ProjectError:
+            return None
 
     def _condition(self, branch: Syntax) -> Expression:
         return converted(self._code.scalar(branch.children[0], "B", "Z"), "B")
@@ -124,9 +137,12 @@ class _Procedure:
     def _assignment(self, node: Syntax) -> None:
         code, (target, sign, source, _) = self._code, node.children
         word = target.children[0] if target.kind == "apply" else target
+        if "." in word.text:
+            help = "compute the value in a component of its own, and connect that"
+            raise word.unsupported("setting an instance's port from Math", help)
         value = code.tensor(source)
         if word.text not in code.visible:
-            is_new = target is word and sign.text == "=" and word.text.isidentifier()
+            is_new = target is word and sign.text == "="
             if not is_new or word.text in code.constants:
                 help = suggest(word.text, code.visible)
                 raise word.mistake("unknown-name", f"`{word.text}` is not a variable", help)
@@ -149,17 +165,22 @@ class _Procedure:
 
     def _for(self, node: Syntax) -> None:
         code, (word, *bounds, block) = self._code, node.children
-        first, *between, last = (code.scalar(bound, "Z") for bound in bounds)
+        first, *between = (code.position(bound) for bound in bounds[:-1])
         step = between[0] if between else whole(1)
         if not isinstance(step, Constant) or not step.value:
-            raise bounds[1].mistake("wrong-value", "a loop's step is a constant other than 0")
+            message = "a loop's step is a whole constant other than 0"
+            raise bounds[1].mistake("wrong-value", message, "use a while loop")
+        if not isinstance(first, Constant) and code.tensor(bounds[0]).domain == "Q":
+            help = "declare a Z for it, or use a while loop"
+            raise bounds[0].mistake("wrong-type", "a loop starts at a whole number", help)
+        last = code.position(bounds[-1], "floor" if step.value > 0 else "ceil")
         if word.text in self._interface.declared:
             self._claim(word)
         hidden, counter = code.visible.get(word.text), Port(code.new_name(word.text), "Z")
         lower, upper = (first, last) if step.value > 0 else (last, first)
         low, high = code.reach(lower)[0], code.reach(upper)[1]
         code.visible[word.text], code.counters[counter.name] = counter, (low, high)
-        body = self._block(block)
+        body = self._block(block, may_run=low <= high)
         code.block.append(For(counter.name, first, last, int(step.value), body))
         del code.visible[word.text], code.counters[counter.name]
         code.visible |= {word.text: hidden} if hidden else {}
