@@ -25,6 +25,8 @@ def composite(folder, body):
         ("connect x -> y;", 3),
         ("connect 1.5 -> y;", 1.5),
         ("instance Scale<5>(0.5) s; connect x -> s.x; connect s.y -> y;", 7.5),
+        ("instance Scale(-2 km/h) s; connect x -> s.x; connect s.y -> y;", -12),
+        ("instance Scale(7 % 4) s; connect x -> s.x; connect s.y -> y;", 18),
         ("instance Sum s; connect p[:] -> s.p[:]; connect s.y -> y;", 21),
         ("instance Sum s; connect p[2] -> s.p[1]; connect x -> s.p[2]; connect s.y -> y;", 32),
         ("instance Sum s; connect x -> s.p[1], s.p[2]; connect s.y -> y; connect p[1] -> #;", 33),
@@ -54,12 +56,39 @@ def test_connectors_carry_values_in_the_reference_and_in_c(tmp_path, body, expec
         ("instance Sum s; connect x -> s.p[1]; connect s.y -> y;", "unconnected-input"),
         ("instance Net again; connect x -> y;", "recursion"),
         ("instance Twice t; connect x -> t.z; connect t.y -> y;", "unknown-port"),
+        ("component Sum {} connect x -> y;", "duplicate-name"),
+        ("component A<Z n = 1>(Z n = 2) {} instance A a;", "duplicate-name"),
+        ("component interface A {} instance A a;", "unsupported"),
     ],
 )
 def test_wrong_wiring_is_reported(tmp_path, body, code):
     with pytest.raises(ProjectError) as failure:
         composite(tmp_path, body)
     assert failure.value.diagnostics[0].code == code
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("Q(0 % : 100%)", "Q(0:100)"),
+        ("Q(-1 N*m : 0.5 N*m : 2 N·m)", "Q(-1:2)"),
+        ("Q(0 m*s^-2 : 9 m/s²)", "Q(0:9)"),
+        ("Q(0 1/s : 5 kΩ)", "Q(0:5)"),
+        ("Z(0 : (n - 1) * 2)^n", "Z(0:4)^{3}"),
+        ("N1", "Z(1:oo)"),
+    ],
+)
+def test_a_type_is_read_whatever_its_units(tmp_path, written, read):
+    model = model_of(tmp_path, f"component Net<N1 n = 3> {{ ports in {written} x; }}")
+    assert model.inputs[0].spell_type() == read
+
+
+def test_connectors_are_reported_with_ports_as_they_are_written(project):
+    text = f"""component Net {{ ports in Q(-1:oo) x[2], out Q(0:1) y[2]; {PARTS}
+        instance Sum s; connect x[1] -> s.p[1]; connect s.y -> y[1]; connect x[2] -> y[2]; }}"""
+    run = project.write("Net.emadl", text).run("describe", "-m", ".", "-r", "Net")
+    assert run.error["message"] == "nothing is connected to `s.p[2]`"
+    assert [w["message"] for w in run.warnings] == ["`x[2]` is a Q(-1:oo), but `y[2]` is a Q(0:1)"]
 
 
 def test_a_composite_of_networks_with_a_configuration_is_the_network_written_in_one_piece(small):

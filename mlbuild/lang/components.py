@@ -13,7 +13,7 @@ from mlbuild.lang.interfaces import Declared, Interface, bind, element_names, re
 from mlbuild.lang.math_statements import assigned_names, build_procedure
 from mlbuild.lang.networks import build_network
 from mlbuild.lang.sources import Definition, Sources
-from mlbuild.lang.syntax import Syntax
+from mlbuild.lang.syntax import Syntax, check_distinct
 from mlbuild.lang.variants import Variant
 
 MAX_INSTANCES = 10_000
@@ -65,8 +65,10 @@ class Elaborator:
 
     def _elaborate(self, variant: Variant, problems: Problems) -> None:
         node = variant.definition.node
-        if interfaces := node.find("interfaces"):
-            raise interfaces.unsupported("`implements`", "remove it")
+        if interfaces := node.find("abstract", "interfaces"):
+            raise interfaces.unsupported("`interface` and `implements`", "remove it")
+        check_distinct([*node.inside("generics"), *node.inside("parameters")])
+        check_distinct(node.all("component"))
         bodies, wiring = node.all("network", "math"), node.all("instance", "connect")
         if extra := bodies[1:] or (wiring if node.find("network") else []):
             help = "move the implementation into a component of its own, and connect that"

@@ -10,7 +10,7 @@ from mlbuild.lang import constants
 from mlbuild.lang.interfaces import Declared, Interface
 from mlbuild.lang.math_statements import constant_source
 from mlbuild.lang.syntax import Syntax
-from mlbuild.lang.variants import Variant
+from mlbuild.lang.variants import Variant, joined
 
 T = TypeVar("T")
 
@@ -22,9 +22,6 @@ class _End(NamedTuple):
     @property
     def wire(self) -> Wire:
         return Wire(self.instance, self.port.name)
-
-    def __str__(self) -> str:
-        return f"`{self.instance}.{self.port.name}`" if self.instance else f"`{self.port.name}`"
 
 
 def connect(composite: Variant, groups: dict[str, list[str]], problems: Problems) -> None:
@@ -78,18 +75,16 @@ class _Wiring:
             if ends and name not in wired:
                 self._set_aside(name, ends)
             elif loose := [end for end in ends if end.wire not in composite.links]:
-                message = f"nothing is connected to {listing(loose)}"
-                help = f"add `connect ... -> {name}.{loose[0].port.name};`"
+                message = f"nothing is connected to {self._spell(*loose)}"
+                help = f"add a connector that ends in {self._spell(loose[0])}"
                 self._problems.add(
                     error("unconnected-input", message, composite.places[name], help)
                 )
         for declared in composite.interface.declared.values():
             for end in () if declared.is_input else (_End("", port) for port in declared.ports):
                 if end.wire not in composite.links:
-                    message, at = (
-                        f"nothing is connected to {end}, so it stays 0",
-                        declared.node.place,
-                    )
+                    message = f"nothing is connected to {self._spell(end)}, so it stays 0"
+                    at = declared.node.place
                     self._problems.add(
                         warning("undriven-output", message, at, "connect or remove it")
                     )
@@ -98,24 +93,39 @@ class _Wiring:
     def _set_aside(self, name: str, inputs: list[_End]) -> None:
         """EMADL2CPP lets an instance stand idle. With no outputs, it is all there is to build."""
         composite = self._composite
+        message = f"nothing is connected to {self._spell(*inputs)}, or to `{name}` at all"
         if composite.interface.outputs:
             del composite.parts[name]
         else:
             composite.links |= {end.wire: self._constant(None, end).wire for end in inputs}
         fate = "gets zeros" if name in composite.parts else "is left out"
-        message = f"nothing is connected to {listing(inputs)}, or to `{name}` at all; it {fate}"
-        at = composite.places[name]
+        message, at = f"{message}; it {fate}", composite.places[name]
         self._problems.add(warning("unconnected-input", message, at, "connect or remove it"))
 
     def _link(self, start: _End, end: _End, node: Syntax) -> None:
         if end.wire in self._composite.links:
-            raise node.mistake("doubly-driven", f"{end} has two sources", "remove one connector")
+            message = f"{self._spell(end)} has two sources"
+            raise node.mistake("doubly-driven", message, "remove one connector")
         self._composite.links[end.wire] = start.wire
         if squeezed(start.port.shape) != squeezed(end.port.shape):
-            types = (
-                f"{start} is a {start.port.spell_type()}, but {end} is a {end.port.spell_type()}"
-            )
-            raise node.mistake("shape-mismatch", types, "connect ports of the same shape")
+            help = "connect ports of the same shape"
+            raise node.mistake("shape-mismatch", self._types(start, end), help)
+        is_between_networks = all(
+            each.instance and self._owner(each).has_only_networks for each in (start, end)
+        )
+        if _overflows(start.port, end.port) and not is_between_networks:
+            help = "widen the second range, or narrow the first"
+            self._problems.add(warning("range-mismatch", self._types(start, end), node.place, help))
+
+    def _owner(self, end: _End) -> Variant:
+        return self._composite.parts[end.instance] if end.instance else self._composite
+
+    def _spell(self, *ends: _End) -> str:
+        names = (joined(e.instance, self._owner(e).interface.spell(e.port, 1)) for e in ends)
+        return listing(f"`{name}`" for name in names)
+
+    def _types(self, *ends: _End) -> str:
+        return ", but ".join(f"{self._spell(end)} is a {end.port.spell_type()}" for end in ends)
 
     def _ends(self, node: Syntax, is_source: bool) -> list[_End]:
         first, *rest = node.children
@@ -171,3 +181,9 @@ class _Wiring:
         composite.parts[name] = Variant(composite.definition, {}, interface, procedure)
         composite.places[name] = at.place
         return _End(name, procedure.outputs[0])
+
+
+def _overflows(source: Port, destination: Port) -> bool:
+    """An open end only says that the bound is not known."""
+    low, high = destination.bounds
+    return any(end is not None and not low <= end <= high for end in (source.low, source.high))

@@ -23,6 +23,8 @@ def evaluate(node: Syntax, scope: Scope) -> Constant:
     match node.kind:
         case "NUMBER":
             return _tidied(float(node.text), node)
+        case "measure":
+            return number(node.one("NUMBER"), scope) * (-1 if node.children[0].text == "-" else 1)
         case "STRING":
             return node.text[1:-1]
         case "NAME":

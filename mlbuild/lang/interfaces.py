@@ -15,7 +15,8 @@ from mlbuild.lang.syntax import Syntax
 
 MAX_ARRAY = 10_000
 MAX_RANK = 6
-_DOMAINS: dict[str, Domain] = {"Q": "Q", "Z": "Z", "N": "Z", "B": "B"}
+_DOMAINS: dict[str, Domain] = {"Q": "Q", "Z": "Z", "N": "Z", "N0": "Z", "N1": "Z", "B": "B"}
+_LOWEST = {"N": 0.0, "N0": 0.0, "N1": 1.0}
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,12 @@ class Interface:
     @property
     def outputs(self) -> tuple[Port, ...]:
         return tuple(port for d in self.declared.values() if not d.is_input for port in d.ports)
+
+    def spell(self, port: Port, first: int) -> str:
+        """As a source writes it, where the elements of an array count from `first`."""
+        array, _, index = port.name.rpartition("_")
+        is_element = port.name not in self.declared and array in self.declared
+        return f"{array}[{int(index) + first}]" if is_element else port.name
 
 
 def read_interface(component: Syntax, scope: Scope) -> Interface:
@@ -72,13 +79,12 @@ def typed(name: str, node: Syntax, scope: Scope) -> Port:
     if letter not in _DOMAINS:
         help = "write Q for real numbers, Z for whole numbers or B for true and false"
         raise (word or node).unsupported(f"the type `{letter}`", help)
-    low, high = 0.0 if letter == "N" else -math.inf, math.inf
+    low, high = _LOWEST.get(letter, -math.inf), math.inf
     if bounds := [_bound(bound, scope) for bound in node.inside("range")]:
         low, high = bounds[0], bounds[-1]
         if not low <= high:
-            raise node.one("range").mistake(
-                "wrong-value", "this range is empty", "write (low:high)"
-            )
+            help = "write (low:high), with both in one unit"
+            raise node.one("range").mistake("wrong-value", "this range is empty", help)
     shape = tuple(constants.whole(size, scope, least=1) for size in node.inside("shape"))
     if math.prod(shape) > MAX_ELEMENTS or len(shape) > MAX_RANK:
         message = f"a tensor has at most {MAX_RANK} axes and {MAX_ELEMENTS:,} values"

@@ -93,8 +93,9 @@ class _Network:
         for declared in self._interface.declared.values():
             for port in () if declared.is_input else declared.ports:
                 if port.name not in self._outputs:
-                    message = f"no stream ends in `{port.name}`"
-                    help = f"end one with `-> {port.name};`, or remove the port"
+                    name = self._interface.spell(port, 0)
+                    message = f"no stream ends in `{name}`"
+                    help = f"end one with `-> {name};`, or remove the port"
                     raise declared.node.mistake("undriven-output", message, help)
                 outputs[port.name] = self._outputs[port.name]
         whole = self._net.finish(outputs)

@@ -1,7 +1,7 @@
 """Parses a file by one of the grammars beside this module, into a tree that knows its places."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,6 +62,14 @@ class Syntax:
 
     def unsupported(self, what: str, help: str | None = None) -> ProjectError:
         return self.mistake("unsupported", f"mlbuild does not implement {what}", help)
+
+
+def check_distinct(declarations: Iterable[Syntax]) -> None:
+    seen = set()
+    for word in (node.one("NAME") for node in declarations):
+        if word.text in seen:
+            raise word.mistake("duplicate-name", f"the name `{word.text}` is taken", "rename it")
+        seen.add(word.text)
 
 
 def parse(path: Path, grammar: str) -> Syntax:
