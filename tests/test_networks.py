@@ -2,6 +2,7 @@
 
 import pytest
 
+from mlbuild.diagnostics import ProjectError
 from support.models import model_of
 
 
@@ -25,6 +26,7 @@ def graph(folder, body, ports="in Q^{4} x, out Q^{3} y"):
             "(fc(u=8) | fc(u=4) -> fc(u=2) | [0]) -> Concatenate()",
         ),
         ("fc(u=[1|..|n]) -> Concatenate()", "(fc(u=1) | fc(u=2) | fc(u=3)) -> Concatenate()"),
+        ("fc(u=[2|], act=[false]) -> Concatenate()", "(fc(u=2, act=false) | [0]) -> Concatenate()"),
         ("fc(u=[2->..->3])", "fc(u=2) -> fc(u=3)"),
         (
             "fc(u=[2|3], act=[true->false]) -> Concatenate()",
@@ -55,3 +57,37 @@ def test_later_streams_read_outputs_and_variables(tmp_path):
     found = graph(tmp_path, body, "in Q^{4} x, out Q^{4} y[2]")
     assert found.outputs == {"y_0": "t1", "y_1": "add1"}
     assert found.nodes[-1].inputs == ("t1", "t1")
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        ("x -> Rellu(?=false) -> y;", "unknown-layer"),
+        ("x -> Relu(?=false, alpha=1) -> y;", "wrong-arguments"),
+        ("def spare() { Rellu() } x -> y;", "unknown-layer"),
+        ("def f(a, a) { Relu() } x -> y;", "duplicate-name"),
+        ("layer LargeMemory(k=1) spare; x -> y;", "unsupported"),
+        ("def f() { Relu() } layer f() v; x -> v -> y;", "unsupported"),
+    ],
+)
+def test_a_mistake_is_found_even_where_nothing_flows(tmp_path, body, code):
+    with pytest.raises(ProjectError) as failure:
+        graph(tmp_path, body, "in Q^{4} x, out Q^{4} y")
+    assert failure.value.diagnostics[0].code == code
+
+
+@pytest.mark.parametrize(
+    ("given", "layers", "result"),
+    [
+        ("Z(0:9)^{5,1,1}", "Embedding(output_dim=3) -> GRU(units=2)", "5,2"),
+        ("Z(0:9)^{5}", "([0] | [0]) -> Concatenate() -> Embedding(output_dim=3)", "10,3"),
+        ("Q^{5,4,1}", "LSTM(units=2)", "5,2"),
+        ("Q^{5,4,1}", "DotProductSelfAttention()", "5,4"),
+        ("Q^{5,4,1}", "([0] | SwapAxes(axes=(0,1))) -> Dot()", "5,5"),
+        ("Q^{5,1,4}", "([0] | SwapAxes(axes=(1,2))) -> Dot()", "5"),
+        ("Q^{5}", "Repeat(n=2, axis=1)", "5,2"),
+        ("Q^{5}", "ArgMax() -> OneHot()", "5,1,1"),
+    ],
+)
+def test_final_axes_of_size_one_make_no_difference(tmp_path, given, layers, result):
+    graph(tmp_path, f"x -> {layers} -> y;", f"in {given} x, out Q^{{{result}}} y")

@@ -27,6 +27,10 @@ def signature_of(function: LayerFunction) -> list[inspect.Parameter]:
     return list(inspect.signature(function, eval_str=True).parameters.values())[1:]
 
 
+def keywords_of(function: LayerFunction) -> dict[str, inspect.Parameter]:
+    return {p.name: p for p in signature_of(function) if p.kind == p.KEYWORD_ONLY}
+
+
 def check_names(call: Syntax, given: Arguments, required: Mapping[str, bool]) -> None:
     """`required` has every argument that a layer or a def takes."""
     for name, (_, node) in given.items():
@@ -41,8 +45,7 @@ def check_names(call: Syntax, given: Arguments, required: Mapping[str, bool]) ->
 def call_layer(
     function: LayerFunction, call: Syntax, net: Builder, tensors: Sequence[Value], given: Arguments
 ) -> list[Value]:
-    parameters = signature_of(function)
-    keywords = {p.name: p for p in parameters if p.kind == p.KEYWORD_ONLY}
+    parameters, keywords = signature_of(function), keywords_of(function)
     check_names(call, given, {name: p.default is p.empty for name, p in keywords.items()})
     problems, values = Problems(), {}
     for name, (value, node) in given.items():

@@ -12,11 +12,11 @@ from mlbuild.ir.ports import Port
 from mlbuild.lang import constants
 from mlbuild.lang.constants import Scope
 from mlbuild.lang.interfaces import Declared, Interface
-from mlbuild.lang.layer_calls import Arguments, call_layer, check_names
+from mlbuild.lang.layer_calls import Arguments, LayerFunction, call_layer, check_names, keywords_of
 from mlbuild.lang.layers import snake_case
 from mlbuild.lang.ranges import value_range
 from mlbuild.lang.sequences import expand_arguments
-from mlbuild.lang.syntax import Syntax
+from mlbuild.lang.syntax import Syntax, check_distinct
 from mlbuild.references import resolve
 
 MAX_LAYERS = 50_000
@@ -70,6 +70,7 @@ class _Network:
             raise body.mistake("missing-port", "a network needs an input and an output port", help)
         for node in body.all("definition"):
             self._claim(node)
+            check_distinct(node.all("slot"))
             self._definitions[node.name] = node
         for node in body.all("stream", "variable", "timed"):
             if node.kind == "timed":
@@ -80,6 +81,8 @@ class _Network:
                 self._variables[node.name] = _Variable(node.one("call"), layer)
             else:
                 self._stream(node, [], self._scope)
+        for call in body.below("call"):
+            self._check_call(call)
         return self._finish()
 
     def _claim(self, node: Syntax) -> None:
@@ -163,17 +166,36 @@ class _Network:
         name, word = node.name, node.one("NAME")
         if name in self._definitions and not layer:
             return self._expand(self._definitions[name], node, flow, arguments)
-        if name in _UNSUPPORTED_LAYERS and name not in self._layers:
-            raise word.unsupported(f"the layer {name}", "a plugin can add layers")
-        if name not in self._layers:
-            help = suggest(name, [*self._layers, *(() if layer else self._definitions)])
-            help = help if "?" in help else "a custom layer comes from a file in project.plugins"
-            raise word.mistake("unknown-layer", f"there is no layer `{name}`", help)
+        function = self._function(word)
         if layer:
             self._net.layer, self._places[layer] = layer, word.place
         else:
             self._enter(snake_case(name), word)
-        return call_layer(resolve(self._layers[name]), node, self._net, flow, arguments)
+        return call_layer(function, node, self._net, flow, arguments)
+
+    def _function(self, word: Syntax) -> LayerFunction:
+        name = word.text
+        if name in self._layers:
+            function: LayerFunction = resolve(self._layers[name])
+            return function
+        if name in _UNSUPPORTED_LAYERS:
+            raise word.unsupported(f"the layer {name}", "a plugin can add layers")
+        if name in self._definitions:
+            help = "give each of its layers a variable, and use those in the def"
+            raise word.unsupported("a def as a layer variable", help)
+        help = suggest(name, [*self._layers, *self._definitions])
+        help = help if "?" in help else "a custom layer comes from a file in project.plugins"
+        raise word.mistake("unknown-layer", f"there is no layer `{name}`", help)
+
+    def _check_call(self, call: Syntax) -> None:
+        """Its names, even if it is switched off or never reached."""
+        words = (item.children[0] for item in call.all("argument") if len(item.children) > 1)
+        named = {word.text: (True, word) for word in words if word.kind == "NAME"}
+        if definition := self._definitions.get(call.name):
+            known = [slot.children[0].text for slot in definition.all("slot")]
+        else:
+            known = list(keywords_of(self._function(call.one("NAME"))))
+        check_names(call, named, dict.fromkeys(known, False))
 
     def _expand(self, definition: Syntax, call: Syntax, flow: Flow, arguments: Arguments) -> Flow:
         if call.name in self._calling:

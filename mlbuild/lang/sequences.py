@@ -31,7 +31,7 @@ def expand_arguments(call: Syntax, scope: Scope) -> list[list[Arguments]]:
     spread = {name: (_spread(all, width, at), at) for name, (all, at) in sequences.items()}
     result: list[list[Arguments]] = []
     for branch in range(width):
-        length = max((len(branches[branch]) for branches, _ in spread.values()), default=1)
+        length = max({len(branches[branch]) for branches, _ in spread.values()} - {1}, default=1)
         series = {
             name: (_spread(all[branch], length, at), at) for name, (all, at) in spread.items()
         }

@@ -12,6 +12,14 @@ def checked_axis(axis: int, x: Value, spare: int = 0) -> int:
     return axis % rank
 
 
+def trimmed(net: Builder, x: Value, rank: int) -> Value:
+    """With axes of size 1 added or removed at the end, as far as that gives `rank`."""
+    shape = x.shape
+    while len(shape) > rank and shape[-1] == 1:
+        shape = shape[:-1]
+    return with_rank(net, net.reshape(x, shape, part="input"), rank)
+
+
 def with_rank(net: Builder, x: Value, rank: int) -> Value:
     """With axes of size 1 added at the end, up to `rank`."""
     return net.reshape(x, (*x.shape, *[1] * (rank - len(x.shape))), part="input")

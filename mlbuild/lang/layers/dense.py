@@ -3,7 +3,7 @@ import math
 from mlbuild.ir import ops
 from mlbuild.ir.builder import Builder, Value
 from mlbuild.ir.ops import LayerError, spell_shape
-from mlbuild.lang.layers.axes import with_rank
+from mlbuild.lang.layers.axes import trimmed
 from mlbuild.schema import Count
 
 _MAX_TOKENS = 2**24  # tokens travel as float32
@@ -29,12 +29,13 @@ def embedding(
     if max(rows, x.limit or 0) > min(rows, _MAX_TOKENS):
         message = f"has {min(rows, _MAX_TOKENS):,} rows at most, for {x.limit or rows:,} tokens"
         raise LayerError(message, "narrow the port's range, or raise input_dim")
-    return net.embedding(with_rank(net, x, 1), rows, output_dim)
+    return net.embedding(trimmed(net, x, 1), rows, output_dim)
 
 
 def dot(net: Builder, a: Value, b: Value) -> Value:
     """The matrix product of {A,B} and {B,C}."""
-    return net.apply(ops.MatMul(), with_rank(net, a, 2), with_rank(net, b, 2))
+    rank = 2 if math.prod(a.shape[2:] + b.shape[2:]) == 1 else len(a.shape)
+    return net.apply(ops.MatMul(), trimmed(net, a, rank), trimmed(net, b, rank))
 
 
 def dot_product_self_attention(
@@ -53,6 +54,7 @@ def dot_product_self_attention(
     With `useMask` a last tensor of {time} follows, whose zeros mark the keys to leave out.
     """
     given, mask = (tensors[:-1], tensors[-1]) if useMask else (tensors, None)
+    given = tuple(trimmed(net, x, 2) for x in given)
     if len(given) not in (1, 3) or any(len(x.shape) != 2 for x in given):
         shapes = ", ".join(spell_shape(x.shape) for x in tensors)
         help = "give it one or three tensors of {time,features}, and then any mask"
@@ -60,6 +62,9 @@ def dot_product_self_attention(
     queries, keys, values = given if len(given) == 3 else given * 3
     time, features = queries.shape
     key_size, value_size = (n if n > 0 else features // numHeads for n in (dimKeys, dimValues))
+    if not key_size * value_size:
+        message = f"cannot share {features} features among {numHeads} heads"
+        raise LayerError(message, "use fewer heads, or give dimKeys and dimValues")
 
     def heads(x: Value, size: int, part: str, axes: ops.Shape) -> Value:
         x = net.linear(x, numHeads * size, bias=useProjBias, part=part)

@@ -5,7 +5,7 @@ from msgspec import Meta
 
 from mlbuild.ir import ops
 from mlbuild.ir.builder import Builder, Value
-from mlbuild.lang.layers.axes import with_rank
+from mlbuild.lang.layers.axes import trimmed
 from mlbuild.schema import BelowOne, Count
 
 
@@ -19,7 +19,7 @@ def _stack_of(cell: ops.Cell, kind: str) -> Callable[..., Value]:
         dropout: BelowOne = 0.0,
         bidirectional: bool = False,
     ) -> Value:
-        x = with_rank(net, x, 2)
+        x = trimmed(net, x, 2)
         if len(x.shape) != 2:
             message = f"needs {{time,features}}, but is given {ops.spell_shape(x.shape)}"
             raise ops.LayerError(message, "put a Reshape before it")

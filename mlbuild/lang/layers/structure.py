@@ -46,7 +46,9 @@ def concatenate(net: Builder, *tensors: Value, axis: Annotated[int, Meta(le=5)] 
     rank = max(axis + 1, 1, *(len(x.shape) for x in tensors))
     alike = [with_rank(net, x, rank) for x in tensors]
     op = ops.Concat(checked_axis(axis, alike[0]))
-    return net.apply(op, *alike) if len(alike) > 1 else alike[0]
+    whole = net.apply(op, *alike) if len(alike) > 1 else alike[0]
+    limits = [x.limit or 0 for x in tensors]
+    return Value(whole.name, whole.shape, max(limits) if all(limits) else None)
 
 
 def split(net: Builder, x: Value, *, n: Copies) -> list[Value]:
@@ -115,6 +117,7 @@ def swap_axes(net: Builder, x: Value, *, axes: tuple[int, int]) -> Value:
 
 def repeat(net: Builder, x: Value, *, n: Copies, axis: int = -1) -> Value:
     """Repeats each entry of an axis n times in a row."""
+    x = with_rank(net, x, min(max(axis + 1, 1), 3))
     axis = checked_axis(axis, x)
     single = net.reshape(x, (*x.shape[: axis + 1], 1, *x.shape[axis + 1 :]), "input")
     copies = net.apply(ops.Concat(axis + 1), *[single] * n, part="copies")
@@ -138,7 +141,8 @@ def arg_max(net: Builder, x: Value) -> Value:
 
 def one_hot(net: Builder, x: Value, *, size: Count | None = None) -> Value:
     """{1} to {size}, and {N} to {N,size}. `size` defaults to that of the port that follows."""
-    size = size or (net.expected[-1] if net.expected else x.limit)
+    expected = ops.squeezed(net.expected or ())
+    size = size or (expected[-1] if expected else x.limit)
     if size is None:
         raise LayerError("cannot tell its size", "give it, as in OneHot(size=10)")
     return net.apply(ops.OneHot(size), net.reshape(x, ops.squeezed(x.shape), "input"))
