@@ -52,6 +52,45 @@ def test_each_place_for_data_outranks_the_next(old):
     assert recipes(old, "Pair") == {"Net": seen[1]}
 
 
+ARRAY = """component Many { ports in Q^2 point, out Q(0:1)^2 scores[2]; instance Net n[2];
+    connect point -> n[:].point; connect n[:].scores -> scores[:]; }"""
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "count"),
+    [
+        ("a.tag", data_tag("Many.n", "other"), 2),
+        ("a.tag", data_tag("many.n[2]", "other"), 1),
+        ("a.tag", "tags T for Many { tag n[1] with DataPath = {path = other}; }", 1),
+        ("a.tag", "tags T for Many { tag Net with DataPath = {path = other}; }", 2),
+        ("data_paths.txt", "net other", 2),
+    ],
+)
+def test_data_reaches_the_instances_however_they_are_named(old, file, text, count):
+    write_h5(old / "data")
+    write_h5(old / "other", seed=1)
+    (usual,) = recipes(old.write("models/Many.emadl", ARRAY), "Many").values()
+    found = list(recipes(old.write(f"models/{file}", text), "Many").values())
+    assert (len(found), found.count(usual)) == ((1, 0) if count == 2 else (2, 1))
+
+
+@pytest.mark.parametrize(
+    ("root", "file", "text", "words"),
+    [
+        ("Many", "a.tag", data_tag("Net", "data"), "a part of Many"),
+        ("Many", "a.tag", data_tag("Many.n", "data"), "a part of Many"),
+        ("Many", "data_paths.txt", "Net data", "a part of Many"),
+        ("Many", "A.stream", "stream A for Net { point: [1, 2]; scores: [0, 1]; }", "does not run"),
+        ("Net", "data_paths.txt", "shop.Net data\nshop.Other data", "no component `shop.Net`"),
+    ],
+)
+def test_a_file_that_has_no_effect_is_warned_of(old, root, file, text, words):
+    old.write("models/Many.emadl", ARRAY).write("models/Many.conf", "configuration Many {}")
+    run = old.write(f"models/{file}", text).build("describe", *old_options(root))
+    (found,) = (w for w in run.warnings if w["file"] == f"models/{file}")
+    assert words in found["message"]
+
+
 def test_each_configuration_outranks_the_next(old):
     write_h5(old / "data")
     old.write("models/Pair.emadl", TWO_NETWORKS)
@@ -73,6 +112,8 @@ def test_each_configuration_outranks_the_next(old):
         ("a.tag", tag("Net", "DataPath = {folder = data}"), "wrong-arguments", 3),
         ("a.tag", tag("Net.point", "RosConnection = {topic = (/a, b/C)}"), "unsupported", 3),
         ("a.tag", data_tag("Net.inner", "data"), "unknown-name", 3),
+        ("a.tag", data_tag("Net.inner.most", "data"), "unknown-name", 3),
+        ("a.tag", tag("net.point[1]", "RosConnection = {topic = (/a, b/C)}"), "unsupported", 3),
         (
             "a.tag",
             tag("Net", "DatasetArtifact = {artifact = a:b:1, type = HDF5}"),

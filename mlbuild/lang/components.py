@@ -60,7 +60,8 @@ class Elaborator:
                 p.is_sound for p in variant.parts.values()
             )
             if variant.is_sound and variant.has_only_networks and self._is_configured(definition):
-                variant.body, variant.parts = variant.body or fused(variant), {}
+                variant.body = variant.body or fused(variant)
+                variant.fused, variant.parts = variant.parts, {}
         return self._variants[key]
 
     def _elaborate(self, variant: Variant, problems: Problems) -> None:

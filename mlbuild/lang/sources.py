@@ -114,6 +114,6 @@ def candidates(name: str, user: str, file: Syntax) -> Iterator[str]:
         imported = line.one("qualified").name
         if line.find("wildcard"):
             yield f"{imported}.{name}"
-        elif imported.rpartition(".")[2] == name:
-            yield imported
+        elif imported.rpartition(".")[2] == name.partition(".")[0]:
+            yield imported.rpartition(".")[0] + "." * ("." in imported) + name
     yield name

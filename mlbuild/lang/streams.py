@@ -11,7 +11,7 @@ from mlbuild.ir.ports import Port
 from mlbuild.ir.stream_tests import Allowed, Expectation, StreamTest
 from mlbuild.lang.sources import Sources, candidates
 from mlbuild.lang.syntax import Syntax, parse
-from mlbuild.lang.variants import Leaf
+from mlbuild.lang.variants import Leaf, fused_away
 
 _ROUNDING = 1e-6
 """Of a real value: its text is decimal, and the code works in float32."""
@@ -21,6 +21,7 @@ def streams_of(
     sources: Sources, parts: Sequence[Leaf], problems: Problems
 ) -> Iterator[tuple[Path, Syntax, Leaf]]:
     """Each stream that is for one of these instances, with the first of them."""
+    fused = fused_away(parts)
     for path in sources.files(".stream"):
         with problems.collecting():
             word = (file := parse(path, "stream")).one("qualified")
@@ -29,6 +30,9 @@ def streams_of(
                 message = f"there is no component `{word.name}`, so this test does not run"
                 help = suggest(word.name, sources.names(".emadl"))
                 problems.add(warning("unknown-component", message, word.place, help))
+            elif name in fused:
+                message = f"{name} is trained as a part of {fused[name]}, so this test does not run"
+                problems.add(warning("unused-key", message, word.place, f"test {fused[name]}"))
             found = [p for p in parts if p.variant.definition.name == name and not p.is_implied]
             if len({part.variant for part in found}) > 1:
                 message = (

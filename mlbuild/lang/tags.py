@@ -8,7 +8,7 @@ from mlbuild.documents import read_text
 from mlbuild.lang.data_location import DataLocation
 from mlbuild.lang.sources import Sources, candidates
 from mlbuild.lang.syntax import Syntax, parse
-from mlbuild.lang.variants import Leaf
+from mlbuild.lang.variants import Leaf, fused_away
 
 DATA_PATHS = "data_paths.txt"
 _LOCATION_KEYS = {"DataPath": "path", "DatasetArtifact": "artifact"}
@@ -25,42 +25,69 @@ class DataFinder:
         self._problems = problems
         self._tags: dict[str, list[Syntax]] = {}
         self._listed: dict[str, list[DataLocation]] = {}
-        built = {name: each for each in instances for name in each.names()}
+        self._built = {name: each for each in instances for name in each.names()}
+        self._fused = fused_away(instances)
         for path in sources.files(".tag"):
             with problems.collecting():
                 for name, word, mark in _marks(path, sources, problems):
                     with problems.collecting():
-                        self._add(name, word, mark, built)
+                        self._add(name, word, mark)
         for path in sources.files(DATA_PATHS):
             with problems.collecting():
                 for name, location in _lines(path) if path.name == DATA_PATHS else ():
-                    self._listed.setdefault(name, []).append(location)
+                    self._add_line(name, location, sources)
 
     def find(self, network: Leaf) -> DataLocation | None:
-        """By its instance's tag, its component's, or its line."""
+        """By its instance's tag, its component's, or else by a line for either."""
         with self._problems.collecting():
             for name in network.names():
                 if name in self._tags:
                     return _only(name, [_location(mark) for mark in self._tags[name]])
-            if (name := network.variant.definition.name) in self._listed:
-                return _only(name, self._listed[name])
+            for name in network.names():
+                if name in self._listed:
+                    return _only(name, self._listed[name])
         return None
 
-    def _add(self, name: str, word: Syntax, mark: Syntax, built: dict[str, Leaf]) -> None:
-        owner = name.rpartition(".")[0]
-        if name not in built and owner not in built:
+    def _add(self, name: str, word: Syntax, mark: Syntax) -> None:
+        built, owner = self._built, name
+        while owner and owner not in built and owner not in self._fused:
+            owner = owner.rpartition(".")[0]
+        if not owner:
             return
         if mark.name not in _LOCATION_KEYS:
             help = _UNSUPPORTED.get(mark.name) or suggest(mark.name, _LOCATION_KEYS)
             raise mark.one("NAME").unsupported(f"the tag `{mark.name}`", help)
+        if owner in self._fused or (name not in built and built[owner].variant.fused):
+            self._warn_fused(name, self._fused.get(owner, owner), word.place)
+            return
         if name not in built:
-            help = suggest(name.rpartition(".")[2], built[owner].variant.parts)
+            help = suggest(name[len(owner) + 1 :], built[owner].variant.parts)
             raise word.mistake("unknown-name", f"there is no instance `{name}`", help)
         if not built[name].variant.is_network:
             message = f"`{name}` does not train as one network, so this tag is not used"
             help = "tag its networks; or give a composite of networks a .conf of its own"
             self._problems.add(warning("unused-key", message, word.place, help))
         self._tags.setdefault(name, []).append(mark)
+
+    def _add_line(self, written: str, location: DataLocation, sources: Sources) -> None:
+        """Lines for other models are usual, so only a near miss is warned of."""
+        name, at = _in_a_component(written, sources), location.at
+        if name is None:
+            networks = [name for name, each in self._built.items() if each.variant.is_network]
+            last = written.rpartition(".")[2].lower()
+            if near := [name for name in networks if name.lower().split(".")[-1] == last]:
+                message = f"there is no component `{written}`, so this line is not used"
+                help = f"did you mean `{near[-1]}`?"
+                self._problems.add(warning("unknown-component", message, at, help))
+        elif name in self._fused:
+            self._warn_fused(name, self._fused[name], at)
+        else:
+            self._listed.setdefault(name, []).append(location)
+
+    def _warn_fused(self, name: str, whole: str, at: Place) -> None:
+        message = f"`{name}` is trained as a part of {whole}, so this data is not used"
+        help = f"give the data to {whole}; or, to train the parts apart, remove its configuration"
+        self._problems.add(warning("unused-key", message, at, help))
 
 
 def _marks(
@@ -69,13 +96,20 @@ def _marks(
     """The full name of each tag's target, that name as written, and what is said of it."""
     file = parse(path, "tag")
     for tag in file.all("tag"):
-        for word in tag.all("qualified"):
-            names = candidates(word.name, sources.name_of(path), file)
+        for word in tag.all("target"):
+            written = "".join(token.text for token in word)
+            spellings = [
+                *(f"{subject.name}.{written}" for subject in file.all("qualified")),
+                written,
+            ]
+            if written[0].isupper():  # a component, as a rule, and not a part of the subject
+                spellings.reverse()
+            names = (n for s in spellings for n in candidates(s, sources.name_of(path), file))
             if name := next(filter(None, (_in_a_component(n, sources) for n in names)), None):
                 yield from ((name, word, mark) for mark in tag.all("mark"))
             else:
-                message = f"`{word.name}` is no component, and no part of one"
-                help = suggest(word.name, sources.names(".emadl"))
+                message = f"`{written}` is no component, and no part of one"
+                help = suggest(written, sources.names(".emadl"))
                 problems.add(warning("unknown-component", message, word.place, help))
 
 
@@ -83,7 +117,7 @@ def _in_a_component(name: str, sources: Sources) -> str | None:
     """With its component's own spelling, since a root instance starts in lower case."""
     parts = name.split(".")
     for index, part in enumerate(parts):
-        for spelling in (part, part[0].upper() + part[1:]):
+        for spelling in (part, part[:1].upper() + part[1:]):
             if sources.path(".".join([*parts[:index], spelling]), ".emadl"):
                 return ".".join([*parts[:index], spelling, *parts[index + 1 :]])
     return None

@@ -1,7 +1,8 @@
 """A component with values for its generics, and the flat list of instances that it stands for."""
 
 import graphlib
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mlbuild.diagnostics import Place, mistake
@@ -25,6 +26,8 @@ class Variant:
     """Where each part is declared."""
     links: dict[Wire, Wire] = field(default_factory=dict)
     """The source of each input of a part, and of each of the composite's own outputs."""
+    fused: dict[str, "Variant"] = field(default_factory=dict)
+    """The parts that have become its body, if it is a composite that trains as one network."""
     size: int = 1
     """How many instances it stands for, itself included."""
     is_sound: bool = True
@@ -32,6 +35,11 @@ class Variant:
     @property
     def is_network(self) -> bool:
         return isinstance(self.body, Graph)
+
+    def components(self) -> set[str]:
+        """The names of those inside it, at any depth."""
+        parts = {*self.fused.values(), *self.parts.values()}
+        return {name for p in parts for name in (p.definition.name, *p.components())}
 
     @property
     def has_only_networks(self) -> bool:
@@ -57,10 +65,11 @@ class Leaf:
         return self.path.endswith(")")
 
     def names(self) -> list[str]:
-        """As `Owner.instance` from each owner, outermost first, and then as its component."""
+        """As `Owner.instance` from each owner, outermost first; by its array; as its component."""
         steps = self.path.split(".")
         inner = [".".join([owner, *steps[depth:]]) for depth, owner in enumerate(self.owners)]
-        return [*inner, self.variant.definition.name]
+        arrays = [re.sub(r"\[\d+\]", "", name) for name in inner if "[" in name]
+        return [*inner, *arrays, self.variant.definition.name]
 
 
 def instances(root: Variant) -> Iterator[Leaf]:
@@ -119,3 +128,14 @@ def _in_running_order(leaves: dict[str, Leaf]) -> list[Leaf]:
         help = "remove one of these connectors; to feed a result back, pass it out and in again"
         message = f"the connectors form a cycle: {' -> '.join(cycle)}"
         raise mistake("cycle", message, leaves[cycle[0]].place, help) from None
+
+
+def fused_away(instances: Sequence[Leaf]) -> dict[str, str]:
+    """For each component that is built only as a part of a fused network: that network."""
+    built = {each.variant.definition.name for each in instances}
+    return {
+        name: each.variant.definition.name
+        for each in instances
+        if each.variant.fused
+        for name in each.variant.components() - built
+    }
