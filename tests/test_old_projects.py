@@ -2,9 +2,13 @@
 
 import json
 
+import h5py
+import numpy as np
 import pytest
 
 from support.emadl import TWO_NETWORKS, old_options, old_project, write_h5
+from support.models import network_text
+from support.projects import NETWORK
 from support.tools import need_program
 
 
@@ -133,6 +137,61 @@ def test_a_mistake_in_where_the_data_is_stops_training_but_not_describe(
     error = old.write(f"models/{file}", text).run("train", *old_options()).error
     assert (error["code"], error["file"], error["line"]) == (code, f"models/{file}", line)
     old.build("describe", *old_options())
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"Net": "Net extends base {}", "Base": "base { num_epoch: 7 }"},
+        {"Net": "Net extends Common {}", "Shared": "Common { num_epoch: 7 }"},
+        {"Net": "Net { num_epoch: 7 preprocessing_name: same }"},
+        {"net_net": "Net { num_epoch: 7 }"},
+        {"shop_net_net": "Net { num_epoch: 7 }"},
+    ],
+)
+def test_a_configuration_names_things_as_in_emadl2cpp(old, files):
+    write_h5(old / "data")
+    old.write("models/shop/Net.emadl", NETWORK).write(
+        "models/shop/Same.emadl",
+        "component Same { ports in Q^2 point, out Q^2 point_out; implementation Math { point_out = point; } }",
+    )
+    for name, text in files.items():
+        old.write(f"models/shop/{name}.conf", f"configuration {text}")
+    old.build("generate", *old_options("shop.Net"))
+    recipe = json.loads((old / "target/generated/shop.Net/recipe.json").read_text())
+    assert recipe["config"]["num_epoch"] == 7
+
+
+@pytest.mark.parametrize(
+    ("entries", "code"),
+    [
+        ("eval_metric: bleu { exclude: (0, 1) }", "unsupported"),
+        ("optimizer: hpo { ntrials: 3 }", "unsupported"),
+        ("loss: cross_entropy { loss_axis: 2 }", "wrong-value"),
+        ("eval_metric: accuracy_ignore_label { axis: 2 }", "wrong-value"),
+    ],
+)
+def test_a_choice_that_cannot_be_honoured_is_refused_once(old, entries, code):
+    old.write("models/Net.conf", f"configuration Net {{ {entries} }}")
+    assert old.run("validate", *old_options()).error["code"] == code
+
+
+def test_loss_axis_puts_the_classes_of_a_segmentation_on_the_channels(old):
+    body = "x -> Convolution(kernel=(1,1), channels=3) -> y;"
+    old.write("models/Net.emadl", network_text({"x": (1, 4, 5)}, {"y": (3, 4, 5)}, body))
+    old.write(
+        "models/Net.conf",
+        """configuration Net { loss: softmax_cross_entropy { loss_axis: 1 }
+        eval_metric: accuracy_ignore_label { axis: 1 metric_ignore_label: 0 } }""",
+    )
+    (old / "data").mkdir()
+    for seed, split in enumerate(("train", "test")):
+        labels = np.random.default_rng(seed).integers(0, 3, (8, 4, 5))
+        with h5py.File(old / f"data/{split}.h5", "w") as file:
+            file["x"], file["y_label"] = labels[:, None].astype("f"), labels
+    old.build("generate", *old_options())
+    recipe = json.loads((old / "target/generated/Net/recipe.json").read_text())
+    assert recipe["objectives"]["y"]["axis"] == 0
 
 
 def test_two_arrays_with_other_names_are_taken_in_order(old):

@@ -70,7 +70,7 @@ Optimizer = Sgd | Nag | Adam | AdamW | Adagrad | Adadelta | RmsProp
 class CrossEntropy(Choice, frozen=True, kw_only=True, tag="cross_entropy"):
     # The data shows whether labels are sparse, and the network where its classes lie.
     sparse_label: bool = True
-    loss_axis: Literal[-1] = -1
+    loss_axis: int = -1
     batch_axis: Literal[0] = 0
     ignore_indices: int | str | tuple[int | str, ...] = ()
 
@@ -146,7 +146,7 @@ class Metric(Settings, frozen=True, kw_only=True):
     name: MetricName | Literal["accuracy_ignore_label"]
     top_k: Count = 5
     metric_ignore_label: int | str | None = None
-    axis: Literal[-1] = -1
+    axis: int = -1
 
 
 class Initializer(Settings, frozen=True, kw_only=True):

@@ -1,15 +1,17 @@
 """Reads a configuration from its layers: parents, the file, then the manifest's overrides."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
 from mlbuild.diagnostics import Key, Place, Problems, error, mistake
-from mlbuild.documents import contains, merged, read_document
+from mlbuild.documents import contains, merged, read_document, read_text
 from mlbuild.lang.conf import read_conf
 from mlbuild.lang.config import CHOICES, Choice, Config
-from mlbuild.lang.sources import Sources, candidates
+from mlbuild.lang.sources import Sources, candidates, spellings
+from mlbuild.lang.syntax import Syntax
 from mlbuild.schema import convert
 
 Locate = Callable[[Key], Place | Key]
@@ -18,6 +20,11 @@ _UNSUPPORTED_KEYS = (
     "cleaning data_imbalance data_splitting load_pretrained network_type onnx_export"
     " retraining_optimizer retraining_type save_attention_image use_teacher_forcing"
 ).split()
+_UNSUPPORTED_CHOICES = {
+    "optimizer": ("hpo",),
+    "loss": ("epe",),
+    "eval_metric": ("bleu", "accuracy_masked"),
+}
 _METHODS = {"reinforcement": "reinforcement learning", "gan": "GAN training", "vae": "VAE training"}
 
 
@@ -35,16 +42,25 @@ def file_layers(path: Path, sources: Sources, seen: tuple[Path, ...] = ()) -> li
     document, file = read_conf(path)
     layer = ConfigLayer(document.data, document.locate)
     for word in file.inside("parent"):
-        beside = path.with_name(f"{word.name}.conf")
-        found = [beside if beside.is_file() else None]
-        found += [sources.path(name, ".conf") for name in candidates(word.name, "", file)]
-        if (parent := next(filter(None, found), None)) is None:
+        if (parent := next(_parents(word.name, path, file, sources), None)) is None:
             help = f"put {word.name}.conf beside this file, or name it with its package"
             raise word.mistake("unknown-name", f"there is no configuration `{word.name}`", help)
         if parent in (*seen, path) or len(seen) > 100:
             raise word.mistake("recursion", f"`{word.name}` extends itself", "remove an `extends`")
         return [*file_layers(parent, sources, (*seen, path)), layer]
     return [layer]
+
+
+def _parents(name: str, child: Path, file: Syntax, sources: Sources) -> Iterator[Path]:
+    """By the name of its file, or else by the name that it declares, beside the child."""
+    for spelling in spellings(name):
+        if (beside := child.with_name(f"{spelling}.conf")).is_file():
+            yield beside
+        yield from filter(None, (sources.path(n, ".conf") for n in candidates(spelling, "", file)))
+    declaration = re.compile(rf"^\s*configuration\s+{re.escape(name)}\b", re.MULTILINE)
+    for other in sources.files(".conf"):
+        if other.parent == child.parent and declaration.search(read_text(other)):
+            yield other
 
 
 def read_config(layers: Sequence[ConfigLayer]) -> tuple[Config, Locate]:
@@ -72,6 +88,10 @@ def read_config(layers: Sequence[ConfigLayer]) -> tuple[Config, Locate]:
         if data.pop(key, False) is not False:
             message = f"mlbuild does not implement `{key}`"
             problems.add(error("unsupported", message, locate((key,)), "remove this key"))
+    for key, names in _UNSUPPORTED_CHOICES.items():
+        if isinstance(data.get(key), dict) and data[key].get("name") in names:
+            message = f"mlbuild does not implement `{data.pop(key)['name']}`"
+            problems.add(error("unsupported", message, locate((key,)), "choose another"))
     with problems.collecting():
         config = convert(data, Config, locate=locate)
     problems.raise_errors()

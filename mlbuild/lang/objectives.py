@@ -45,6 +45,8 @@ def with_objectives(graph: Graph, loss: config.Loss | None) -> tuple[Graph, dict
             outputs[scores], last = value, producer(value)
         shape, activation = shapes[value], ""
         axis = max((index for index, size in enumerate(shape) if size > 1), default=0)
+        if isinstance(loss, config.CrossEntropy) and 0 < loss.loss_axis <= len(shape) and not picks:
+            axis = loss.loss_axis - 1
         if last and isinstance(last.op, ops.Softmax):
             activation, shape, axis = "softmax", last.shape, last.op.axis
         elif last and last.op == ops.Unary("sigmoid"):

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from mlbuild.diagnostics import Key, Problems, error, suggest, warning
+from mlbuild.diagnostics import Key, Problems, error, listing, suggest, warning
 from mlbuild.ir import ops
 from mlbuild.ir.graph import Graph, owner
 from mlbuild.lang import config
@@ -97,6 +97,11 @@ class _Maker:
         for key, name in (("eval_metric", headline(settings)), ("early_stopping", stopping)):
             if name and name not in measured:
                 self._refuse((key,), f"this network has no `{name}`", suggest("", measured))
+        axes = sorted({objective.axis + 1 for objective in objectives.values()})
+        for table, key in (("loss", "loss_axis"), ("eval_metric", "axis")):
+            if (axis := getattr(getattr(settings, table), key, -1)) != -1 and axes != [axis]:
+                message = f"the classes lie on axis {listing(axes)}, where the batch is axis 0"
+                self._refuse((table, key), message, f"remove `{key}`, or give Softmax that axis")
         norms = [node for node in self._graph.nodes if isinstance(node.op, ops.BatchNorm)]
         if settings.batch_size == 1 and any(math.prod(node.shape[1:]) == 1 for node in norms):
             message = "BatchNorm on a vector has nothing to average in a batch of 1"

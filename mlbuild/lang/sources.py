@@ -50,8 +50,8 @@ class Sources:
 
     def component(self, name: str, at: Place | Key | None) -> Definition:
         """By full name. The last part may start in lower case, or differ from the file's name."""
-        package, dot, last = name.rpartition(".")
-        for spelling in (name, package + dot + last[:1].upper() + last[1:]):
+        package, _, last = name.rpartition(".")
+        for spelling in spellings(name):
             if definition := self._definition(spelling):
                 return definition
         declaration = re.compile(rf"^\s*component\s+{re.escape(last)}\b", re.MULTILINE)
@@ -85,9 +85,10 @@ class Sources:
                     full_name = f"{scope.name}.{inner.name}"
                     return Definition(full_name, inner, scope.file, scope.path, scope)
             user, scope = scope, scope.outer
-        for candidate in candidates(name, user.name, user.file):
-            if definition := self._definition(candidate):
-                return definition
+        for spelling in spellings(name):
+            for candidate in candidates(spelling, user.name, user.file):
+                if definition := self._definition(candidate):
+                    return definition
         return self.component(name, at)
 
     def _definition(self, name: str) -> Definition | None:
@@ -102,6 +103,12 @@ class Sources:
                 self._problems.add(warning("name-mismatch", message, at, "rename one of them"))
             self._parsed[path] = Definition(name, node, file, path)
         return self._parsed[path]
+
+
+def spellings(name: str) -> tuple[str, str]:
+    """A component may be named as its root instance is, with a lower-case first letter."""
+    package, dot, last = name.rpartition(".")
+    return name, package + dot + last[:1].upper() + last[1:]
 
 
 def candidates(name: str, user: str, file: Syntax) -> Iterator[str]:

@@ -58,7 +58,8 @@ class Configurations:
             yield own.path.with_suffix(".conf")
         # Where EMADL2CPP's PyTorch pipeline looks.
         package = self._root.name.split(".")[:-1]
-        name = "_".join([*package, root.stem[:1].lower() + root.stem[1:], *instance.split(".")])
+        steps = [root.stem[:1].lower() + root.stem[1:], *instance.split(".")]
         for folder in (f"{root.stem}_{last}", own.path.stem, root.stem, ""):
-            yield root.parent / folder / f"{name}.conf"
+            for prefix in (package, []):
+                yield root.parent / folder / f"{'_'.join([*prefix, *steps])}.conf"
         yield root.with_suffix(".conf")
