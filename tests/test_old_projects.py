@@ -242,7 +242,7 @@ def test_f_and_c_choose_how_far_a_build_with_no_phase_goes(old):
     write_h5(old / "data")
     assert last_phase("-f", "n", "-c", "n") == "generate"
     assert old.run(*old_options(), "-f", "n").error["code"] == "no-weights"
-    assert last_phase("-c", "n") == "package"
+    assert last_phase("-dgl", "n", "-c", "n", "-ad", "false") == "package"
     assert last_phase("-f", "n", "-c", "n") == "package"
     assert last_phase() == last_phase("package", "-c", "Y") == "verify"
     assert old.build(*old_options(), "-f", "y").trained == ["Net"]
@@ -255,6 +255,7 @@ def test_f_and_c_choose_how_far_a_build_with_no_phase_goes(old):
         (["-b", "Gluon"], "tensorflow or torch"),
         (["-b", "CAFFE2"], "tensorflow or torch"),
         (["-cfp", "layers"], "project.plugins"),
+        (["-b", "none"], "leave -b out"),
         (["-dgl", "y"], "graph layers"),
     ],
 )

@@ -1,5 +1,6 @@
 """EMADL2CPP's command line, which names no phase and has options that mlbuild lacks."""
 
+import itertools
 from collections.abc import Sequence
 
 from mlbuild.diagnostics import mistake, warning
@@ -18,16 +19,30 @@ _GONE = {
 
 
 def refuse_gone(arguments: Sequence[str]) -> None:
-    for option in arguments:
-        if option in _GONE:
+    for option, value in zip(arguments, [*arguments[1:], ""], strict=False):
+        if (option, value.upper()) == ("-b", "NONE"):
+            help = "leave -b out: Math needs no framework, and -f n -c n only generates"
+            raise mistake("usage", "mlbuild does not have the backend NONE", help=help)
+        if option in _GONE and not _is_off(option, value):
             raise mistake(
                 "usage", f"mlbuild does not have EMADL2CPP's {option}", help=_GONE[option]
             )
 
 
+def _is_off(option: str, value: str) -> bool:
+    """Scripts often spell out that they do not want a feature."""
+    return option in _GONE and value.lower() in ("n", "false")
+
+
+def _without_off(words: list[str]) -> list[str]:
+    off = {i for i, pair in enumerate(itertools.pairwise(words)) if _is_off(*pair)}
+    return [word for index, word in enumerate(words) if not {index, index - 1} & off]
+
+
 def phases(session: Session, words: list[str], compiles: str | None) -> list[str]:
     """`-c` chooses between `package` and `verify`, which is the phase if none is named."""
     options, goal = session.options, "package" if compiles == "n" else "verify"
+    words = _without_off(words)
     if words or not (options.models or options.root):
         return [goal if compiles and word in ("package", "verify") else word for word in words]
     if goal == "package" and options.training == "never" and not _has_weights(session):
