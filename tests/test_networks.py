@@ -91,3 +91,35 @@ def test_a_mistake_is_found_even_where_nothing_flows(tmp_path, body, code):
 )
 def test_final_axes_of_size_one_make_no_difference(tmp_path, given, layers, result):
     graph(tmp_path, f"x -> {layers} -> y;", f"in {given} x, out Q^{{{result}}} y")
+
+
+def with_layer(small, body):
+    small.edit("mlbuild.toml", '["toy_backend.py"', '["mine.py", "toy_backend.py"')
+    small.edit("models/Net.emadl", "point ->", "point -> Mine(gain=2) ->")
+    return small.write(
+        "mine.py",
+        f"""from mlbuild.api import Layer, hookimpl
+from mlbuild.api.graphs import ops
+def mine(net, x, gain=1.0): {body}
+@hookimpl
+def mlbuild_extensions(): return [Layer("Mine", mine)]""",
+    )
+
+
+def test_a_parameter_with_a_default_is_an_argument_of_a_custom_layer(small):
+    with_layer(small, 'return net.apply(ops.Unary("scale", gain), x)').build("generate")
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("pass", "returned None"),
+        ("return 1 / 0", "line 3 of mine.py"),
+        ('return net.apply(ops.Binary("add"), x, 1.0)', "line 3 of mine.py"),
+        ('return net.apply(ops.Unary("cosh"), x)', "cosh"),
+    ],
+)
+def test_a_fault_in_a_custom_layer_is_reported_at_its_call(small, body, words):
+    error = with_layer(small, body).run("generate").error
+    assert (error["code"], error["line"]) == ("plugin", 4)
+    assert words in error["message"] + error["help"]

@@ -2,7 +2,10 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -10,7 +13,9 @@ from msgspec.inspect import type_info
 
 from mlbuild.diagnostics import Problems, listing, plural, suggest
 from mlbuild.ir.builder import Builder, Value
+from mlbuild.ir.graph import Node
 from mlbuild.ir.ops import LayerError, spell_shape
+from mlbuild.lang import layers
 from mlbuild.lang.constants import Constant, spell
 from mlbuild.lang.syntax import Syntax
 from mlbuild.schema_mistakes import describe
@@ -23,12 +28,15 @@ LayerFunction = Callable[..., Value | Sequence[Value]]
 
 @functools.cache
 def signature_of(function: LayerFunction) -> list[inspect.Parameter]:
-    """Less the builder."""
-    return list(inspect.signature(function, eval_str=True).parameters.values())[1:]
+    """Less the builder and any `**` parameter."""
+    parameters = list(inspect.signature(function, eval_str=True).parameters.values())
+    return [p for p in parameters[1:] if p.kind != p.VAR_KEYWORD]
 
 
 def keywords_of(function: LayerFunction) -> dict[str, inspect.Parameter]:
-    return {p.name: p for p in signature_of(function) if p.kind == p.KEYWORD_ONLY}
+    """Its arguments: the parameters after a `*`, and any with a default."""
+    parameters = signature_of(function)
+    return {p.name: p for p in parameters if p.kind == p.KEYWORD_ONLY or p.default is not p.empty}
 
 
 def check_names(call: Syntax, given: Arguments, required: Mapping[str, bool]) -> None:
@@ -54,11 +62,36 @@ def call_layer(
     problems.raise_errors()
     try:
         _check_count(tensors, [p for p in parameters if p.name not in keywords])
-        result = function(net, *tensors, **values)
+        is_built_in = getattr(function, "__module__", "").startswith(layers.__name__)
+        result = (function if is_built_in else _guarded(function, call))(net, *tensors, **values)
     except LayerError as failure:
         word = call.one("NAME")
         raise word.mistake("shape-mismatch", f"{word.text} {failure}", failure.help) from None
     return [result] if isinstance(result, Value) else list(result)
+
+
+def _guarded(function: LayerFunction, call: Syntax) -> LayerFunction:
+    """A fault in a plugin's layer is reported at the call, and not in whatever reads the graph."""
+
+    def guarded(net: Builder, *tensors: Value, **values: Any) -> list[Value]:
+        known = len(net.nodes)
+        try:
+            result = function(net, *tensors, **values)
+            results = list(result) if isinstance(result, Iterable) else [result]
+            if not results or not all(isinstance(value, Value) for value in results):
+                raise TypeError(f"it must return tensors, and returned {result!r:.60}")
+            for node in itertools.islice(reversed(net.nodes.values()), len(net.nodes) - known):
+                msgspec.json.decode(msgspec.json.encode(node), type=Node)
+        except LayerError:
+            raise
+        except Exception as failure:
+            message = f"the layer {call.name} failed: {type(failure).__name__}: {failure}"
+            inner = traceback.extract_tb(failure.__traceback__)[1:2]
+            where = "".join(f", at line {at.lineno} of {Path(at.filename).name}" for at in inner)
+            raise call.one("NAME").mistake("plugin", message, f"mend its function{where}") from None
+        return results
+
+    return guarded
 
 
 def _converted(value: Constant, parameter: inspect.Parameter, node: Syntax) -> Any:
