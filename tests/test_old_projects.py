@@ -313,3 +313,29 @@ def test_a_pom_that_cannot_be_read_writes_nothing(project, before, after, code):
     project.write("pom.xml", POM.replace(before, after).encode("latin-1"))
     assert project.run("init", "--from", "pom.xml").error["code"] == code
     assert not (project / "mlbuild.toml").exists()
+
+
+def test_one_folder_may_be_spelled_in_two_ways_in_a_pom(project):
+    other = "</training><pathMain>${user.dir}/modèles</pathMain>"
+    project.write("pom.xml", POM.replace("</training>", other).encode("latin-1"))
+    project.build("init", "--from", "pom.xml")
+    assert 'sources = ["modèles"]' in (project / "mlbuild.toml").read_text("utf-8")
+
+
+def test_further_datasets_and_dependencies_of_a_pom_are_warned_of(project):
+    project.write(
+        "pom.xml",
+        """<project><groupId>org.shop</groupId><artifactId>all</artifactId>
+        <dependencies><dependency><artifactId>parts</artifactId></dependency></dependencies>
+        <build><plugins><plugin><artifactId>emadl-maven-plugin</artifactId>
+          <configuration><datasetsToStore>
+            <datasetToStore><path>first</path></datasetToStore>
+            <datasetToStore><path>second</path></datasetToStore>
+          </datasetsToStore></configuration>
+        </plugin></plugins></build></project>""",
+    )
+    assert [w["message"] for w in project.build("init", "--from", "pom.xml").warnings] == [
+        "<datasetToStore> is not carried over",
+        "the dependency parts is not carried over",
+    ]
+    assert 'path = "first"' in (project / "mlbuild.toml").read_text()

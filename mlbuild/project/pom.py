@@ -1,7 +1,7 @@
 """Turns the `pom.xml` of an emadl-maven-plugin project into the tables of a manifest."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 from xml.etree import ElementTree
@@ -18,6 +18,7 @@ _ADVICE = {
     "pathTmpOut": "mlbuild writes to target/, or to -o",
     "datasetToStore": "publish it from a project of its own, with `publish = true`",
 }
+_GROUPS = ("training", "datasetsToStore")
 _DEFAULT_SOURCES, _DEFAULT_TESTS = "src/main/emadl", "src/test/emadl"
 
 
@@ -27,8 +28,9 @@ def manifest_of(path: Path, problems: Problems) -> dict[Key, dict[str, Any]]:
         tables = _training(pom, root, problems)
     elif stored := pom.settings.pop("datasetToStore", None):
         tables = _dataset(pom, stored[0])
+        pom.settings["datasetToStore"] = stored[1:]
     else:
-        message = f"no {' or '.join(_PLUGINS)} here names a model to train or one dataset to store"
+        message = f"no {' or '.join(_PLUGINS)} here names a model to train or a dataset to store"
         raise mistake("missing-key", message, pom.place, "give the pom that has <modelToTrain>")
     for name, elements in pom.settings.items():
         if any(
@@ -36,15 +38,19 @@ def manifest_of(path: Path, problems: Problems) -> dict[Key, dict[str, Any]]:
         ):
             help = _ADVICE.get(name, "see the migration page of the manual")
             problems.add(warning("unused-key", f"<{name}> is not carried over", pom.place, help))
+    for dependency in pom.project.iterfind("dependencies/dependency"):
+        message = f"the dependency {dependency.findtext('artifactId')} is not carried over"
+        help = "publish data again with mlbuild, and add a project's folder to project.sources"
+        problems.add(warning("unused-key", message, pom.place, help))
     return tables
 
 
 def _training(pom: "_Pom", root: str, problems: Problems) -> dict[Key, dict[str, Any]]:
-    sources = [_folder(pom.take("pathToProject", "pathMain") or _DEFAULT_SOURCES)]
-    tests = _folder(pom.take("pathToTest", "pathTest") or _DEFAULT_TESTS)
+    sources = [pom.take("pathToProject", "pathMain", tidy=_folder) or _DEFAULT_SOURCES]
+    tests = pom.take("pathToTest", "pathTest", tidy=_folder) or _DEFAULT_TESTS
     is_apart = not PurePosixPath(tests).is_relative_to(sources[0])
     sources += [tests] * (is_apart and (pom.folder / tests).is_dir())
-    backend = pom.take("backend").lower()
+    backend = pom.take("backend", tidy=str.lower)
     if backend not in ("", "pytorch", "tensorflow"):
         message, help = (
             f"mlbuild has no backend {backend.upper()}, so torch stands in",
@@ -79,8 +85,9 @@ class _Pom:
         for element in self._settings():
             self.settings.setdefault(element.tag, []).append(element)
 
-    def take(self, *names: str) -> str:
-        values = {self.text(each) for name in names for each in self.settings.pop(name, ())} - {""}
+    def take(self, *names: str, tidy: Callable[[str], str] = str) -> str:
+        texts = (self.text(each) for name in names for each in self.settings.pop(name, ()))
+        values = {tidy(text) for text in texts if text}
         if len(values) > 1:
             message = f"<{names[0]}> has several values: {', '.join(sorted(values))}"
             raise mistake(
@@ -115,7 +122,7 @@ class _Pom:
 
     def _property(self, name: str) -> str:
         known = {f"project.{each.tag}": each.text for each in self.project}
-        known |= {"basedir": ".", "project.basedir": "."}
+        known |= dict.fromkeys(("basedir", "project.basedir", "user.dir"), ".")
         known |= {each.tag: each.text for each in self.project.iterfind("properties/*")}
         if name not in known:
             raise mistake(
@@ -130,7 +137,7 @@ class _Pom:
         for plugin in self.project.iter("plugin"):
             if (plugin.findtext("artifactId") or "").strip() in _PLUGINS:
                 for element in plugin.iterfind(".//configuration/*"):
-                    yield from element if element.tag == "training" else [element]
+                    yield from element if element.tag in _GROUPS else [element]
 
 
 def _parse(path: Path) -> Element:
