@@ -112,3 +112,8 @@ def test_a_composite_of_networks_with_a_configuration_is_the_network_written_in_
     )
     assert metrics["test"]["accuracy"] > 0.9
     assert all(np.any(values) for name, values in weights.items() if name.endswith("bias"))
+
+
+def test_a_literal_is_rounded_into_a_whole_port_as_any_other_source_is(tmp_path):
+    model = model_of(tmp_path, "component Net { ports out Z y; connect 2.7 -> y; }")
+    assert run_model(model, {}, None)["y"] == 3

@@ -34,7 +34,8 @@ def constant_source(value: Syntax | None, destination: Port, scope: Scope) -> Pr
     y = Port("y", destination.domain, destination.shape, destination.low, destination.high)
     code = Lowering(scope, ["y"], Problems())
     if value:
-        code.fill(y, _fitted(value, code.tensor(value), destination))
+        x = _fitted(value, code.tensor(value), destination)
+        code.fill(y, Tensor(y.domain, x.shape, lambda i: converted(x.at(i), y.domain, "nearest")))
     return Procedure((), (y,), tuple(code.locals), tuple(code.block))
 
 
