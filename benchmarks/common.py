@@ -27,6 +27,6 @@ def build(folder: Path, *arguments: str) -> dict:
 
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:
-    print(f"On {processor()[0]}, {os.cpu_count()} cores:\n")
+    print(f"\nOn {processor()[0]}, {os.cpu_count()} cores:\n")
     for row in (header, ["---"] * len(header), *rows):
         print(f"| {' | '.join(row)} |")

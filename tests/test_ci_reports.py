@@ -16,6 +16,8 @@ def test_junit_has_a_case_for_each_task_and_requirement(small):
     ).run("package")
     assert cases(small) == {
         **{name: [] for name in ("validate", "prepare:Net", "generate:Net", "train:Net")},
+        "size:a": [],
+        "size:a ram <= 999": [],
         "train:Net accuracy >= 0.5": [],
         "train:Net loss < 0": ["Failure"],
         "package:a": ["Skipped"],

@@ -117,7 +117,7 @@ def test_inspect_checks_an_archive_anywhere(small, project, tmp_path):
 @pytest.mark.parametrize(
     ("file", "old", "new", "words"),
     [
-        (ARCHIVE, b"ML_PANEL = 64", b"ML_PANEL = 32", "in src/kernels/conv.h"),
+        (ARCHIVE, b"ML_PANEL = 16", b"ML_PANEL = 32", "in src/kernels/window.h"),
         (ARCHIVE, b'"format": 1', b'"format": 2', "format 2"),
         (ARCHIVE, b"ustar", b"xxxxx", "not as mlbuild writes"),
         (f"{ARCHIVE}.sha256", b"", b"0", "another digest"),

@@ -12,6 +12,7 @@ _SMALLER = (
     'shrink the layers that `mlbuild describe` shows to be large, set precision = "int8",'
     " or raise the budget"
 )
+_LINKED = "once linked, flash includes the code, and RAM the stack"
 
 
 def unknown_metrics(
@@ -34,4 +35,5 @@ def on_metrics(
 def on_sizes(budget: Budget, result: tuple[str, ...], at: Key) -> Iterator[Requirement]:
     for name, size in ("flash", budget.flash), ("ram", budget.ram):
         if size is not None and (count := size_in_bytes(str(size))) is not None:
-            yield Requirement((*result, name), "<=", count, (*at, name), _SMALLER)
+            help = f"{_LINKED}; {_SMALLER}" if result else _SMALLER
+            yield Requirement((*result, name), "<=", count, (*at, name), help)

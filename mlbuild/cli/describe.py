@@ -7,14 +7,18 @@ from typing import Any
 
 import msgspec
 
+from mlbuild.builtin.package import spell_sizes
 from mlbuild.cli.arguments import Parser, command_parser
 from mlbuild.cli.console import Console
 from mlbuild.diagnostics import mistake, plural
 from mlbuild.ir.graph import Graph, multiply_adds
 from mlbuild.ir.model import Model
 from mlbuild.ir.ops import spell_shape
+from mlbuild.project.bundle import Bundle
+from mlbuild.project.manifest import Manifest
 from mlbuild.project.outline import ELABORATION
 from mlbuild.project.session import Session
+from mlbuild.references import resolve, spell
 
 IS_BUILD = False
 
@@ -31,13 +35,14 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
     session.stop_at_errors()
     model = read_model(session)
     layers = {name: _layers(network.graph) for name, network in model.networks.items()}
+    sizes = _sizes(session.manifest, model)
     if not console.as_json:
-        console.write("\n".join(_lines(model, layers)))
+        console.write("\n".join(_lines(model, layers, sizes)))
     ports = {
         side: {port.name: port.spell_type() for port in ports}
         for side, ports in (("inputs", model.inputs), ("outputs", model.outputs))
     }
-    return {"root": {"name": model.name, **ports}, "layers": layers}
+    return {"root": {"name": model.name, **ports}, "layers": layers, "sizes": sizes}
 
 
 def read_model(session: Session) -> Model:
@@ -45,6 +50,18 @@ def read_model(session: Session) -> Model:
         raise mistake("missing-key", "this project has no root", ("project",), "name one with -r")
     content = (session.engine.folder_of(ELABORATION) / "model.json").read_bytes()
     return msgspec.json.decode(content, type=Model)
+
+
+def _sizes(manifest: Manifest, model: Model) -> dict[str, dict[str, Any]]:
+    """For each target that can tell them from shapes."""
+    project = manifest.project
+    return {
+        name: resolve(spell(target.kind.estimate))(
+            Bundle(project.name, project.version, model, {}, target.settings)
+        )
+        for name, target in manifest.targets.items()
+        if target.kind.estimate
+    }
 
 
 def _layers(graph: Graph) -> dict[str, dict[str, Any]]:
@@ -62,7 +79,9 @@ def _layers(graph: Graph) -> dict[str, dict[str, Any]]:
     return layers
 
 
-def _lines(model: Model, layers: dict[str, dict[str, dict[str, Any]]]) -> Iterator[str]:
+def _lines(
+    model: Model, layers: dict[str, dict[str, dict[str, Any]]], sizes: dict[str, dict[str, Any]]
+) -> Iterator[str]:
     yield model.name
     rows = [("in", port.name, port.spell_type()) for port in model.inputs]
     rows += [("out", port.name, port.spell_type()) for port in model.outputs]
@@ -76,18 +95,20 @@ def _lines(model: Model, layers: dict[str, dict[str, dict[str, Any]]]) -> Iterat
             sum(row[key] for row in table.values()) for key in ("parameters", "multiply_adds")
         )
         yield f"\n{name}: {plural(parameters, 'parameter')}, {plural(work, 'multiply-add')}"
-        body = [
-            (
-                layer,
-                spell_shape(row["shape"]),
-                f"{row['parameters']:,}",
-                f"{row['multiply_adds']:,}",
-            )
-            for layer, row in table.items()
-        ]
-        yield from _table(
-            [("layer", "output", "parameters", "multiply-adds"), *body], text_columns=2
-        )
+        header = ["layer", "output", "parameters", "multiply-adds"]
+        header += [f"{target} {word}" for target in sizes for word in ("flash", "RAM")]
+        body = []
+        for layer, row in table.items():
+            counts = [row["parameters"], row["multiply_adds"]]
+            for target in sizes.values():
+                own = target["layers"][name].get(layer, {})  # one that is fused has none
+                counts += [own.get("flash"), own.get("ram")]
+            cells = ("" if count is None else f"{count:,}" for count in counts)
+            body.append([layer, spell_shape(row["shape"]), *cells])
+        yield from _table([header, *body], text_columns=2)
+    if sizes:
+        yield "\ntargets, before code and stack"
+        yield from _table([(n, spell_sizes(own)) for n, own in sizes.items()], text_columns=2)
 
 
 def _table(rows: list[Any], text_columns: int) -> Iterator[str]:

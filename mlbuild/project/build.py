@@ -36,7 +36,7 @@ class Build(Struct, frozen=True, eq=False):
     @property
     def is_elaborated(self) -> bool:
         """Whether the sources were sound, so that there is a `model`."""
-        return bool(self.networks)
+        return bool(self.result(ELABORATION).get("summary"))
 
     @property
     def model(self) -> Output:

@@ -15,7 +15,7 @@ def weighted(at: Operands, step: Step) -> list[str]:
     is_planar = node.inputs[0] in at.planar
     fields, packing = weighted_window(step, plan.shapes, 4 if plan.is_int8 else 1, is_planar)
     write = _int8_kernel if plan.is_int8 else _float_kernel
-    kernel, *tables = write(at, step, node.name, fields, packing, node.inputs[1:])
+    kernel, *tables = write(at, step, owner(node.inputs[1]), fields, packing, node.inputs[1:])
     residual = at.pointer(step.residual) if step.residual else "NULL"
     return call(kernel, at.pointer(node.inputs[0]), *tables, residual, at.pointer(step.result))
 

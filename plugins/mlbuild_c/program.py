@@ -13,7 +13,7 @@ from mlbuild_c.networks import Function, network_function
 from mlbuild_c.platforms import described
 from mlbuild_c.spelling import TYPES, Identifiers
 
-_MOST_BYTES_ON_STACK = 1024
+_MOST_BYTES_ON_STACK = 4096
 _PUBLIC = ("run", "selftest", "kernels", "inputs", "outputs", "workspace")
 
 

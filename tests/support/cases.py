@@ -49,6 +49,38 @@ def _grouped(r):
     return _image(r, groups * depth), f"{layer} -> {_after(r)}"
 
 
+def _wide(r):
+    """Rows of several tiles, with borders that are wider than a tile."""
+    channels, width = r.choice([1, 3, 4, 6, 16]), r.randint(10, 45)
+    sizes = (
+        f"kernel=({r.randint(1, 3)},{r.choice([1, 3, 5, 9])}), stride=(1,{r.choice([1, 1, 2, 3])})"
+    )
+    sizes += f", dilation=(1,{r.choice([1, 1, 2, 7])}), padding={_padding(r)}"
+    groups = r.choice([1, 1, channels])
+    outputs = channels if groups > 1 else r.choice([2, 8, 20, 40, 66])
+    layer = f"Convolution({sizes}, groups={groups}, channels={outputs})"
+    return (channels, r.randint(1, 4), width), f"{r.choice(['Identity()', 'Relu()'])} -> {layer}"
+
+
+def _fused(r):
+    """Convolutions that take in a residual, an activation and a pooling, and feed another."""
+    channels, window = r.choice([3, 4, 8, 18]), _pair(r, 3)
+
+    def conv():
+        return f"Convolution(kernel={_pair(r, 3)}, channels={channels}, groups={r.choice([1, 1, channels])})"
+
+    kind = f'pool_type="{r.choice(["max", "max", "avg"])}"'
+    pool = f"Pooling({kind}, kernel={window}, stride={window}, padding={_padding(r)})"
+    layers = [conv(), r.choice(["Relu()", "Identity()"])]
+    layers.append(r.choice([conv(), f"({conv()} | [0]) -> Add()"]))
+    ending = [
+        r.choice(["Relu()", "Relu6()", "Identity()"]),
+        r.choice([pool, pool, f"GlobalPooling({kind})"]),
+    ]
+    layers += [*r.sample(ending, 2), r.choice([conv(), "FullyConnected(units=5)", "Identity()"])]
+    return (r.choice([1, 3, 5]), r.randint(2, 7), r.randint(2, 20)), " -> ".join(layers)
+
+
 def _series(r):
     sizes = f"kernel={r.randint(1, 5)}, stride={r.randint(1, 3)}"
     conv = f"Convolution({sizes}, channels={r.randint(1, 20)}, dilation={r.randint(1, 3)})"
@@ -133,15 +165,15 @@ def _products(r):
 KINDS = {
     make.__name__[1:]: make
     for make in (
-        *(_convolution, _grouped, _series, _up, _pooling, _dense, _activations),
+        *(_convolution, _grouped, _wide, _fused, _series, _up, _pooling, _dense, _activations),
         *(_normalization, _branches, _shapes, _choices, _sequences, _products),
     )
 }
 
 
-def case_model(kind, folder, first=""):
+def case_model(kind, folder, first="", seed=""):
     """One network with a stream for each case. Cases whose shapes do not fit are drawn again."""
-    r = random.Random(kind)
+    r = random.Random(kind + seed)
     inputs, outputs, streams = {}, {}, []
     while len(streams) < CASES_PER_KIND:
         shape, layers = KINDS[kind](r)

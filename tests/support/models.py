@@ -95,14 +95,31 @@ def arrays(adapter, tensors):
     return {name: adapter.array(tensor) for name, tensor in tensors.items()}
 
 
-def package_of(model, weights, folder, name="net", classes=None):
-    """`weights` are by network."""
-    trained = {network: Trained(own, "", "", classes or {}, {}) for network, own in weights.items()}
+def random_rows(graph, count, seed=1):
+    random = np.random.default_rng(seed)
+    return {
+        port: (3 * random.standard_normal((count, *shape))).astype(np.float32)
+        for port, shape in graph.inputs.items()
+    }
+
+
+def bundle_of(model, weights, name="net", classes=None, rows=None, **settings):
+    """`weights` are by network. `rows` stand for the training split."""
+    trained = {
+        network: Trained(
+            own, "", "", classes or {}, {}, rows or random_rows(model.networks[network].graph, 40)
+        )
+        for network, own in weights.items()
+    }
+    return Bundle(name, "1", model, trained, Settings(**settings))
+
+
+def package_of(model, weights, folder, name="net", classes=None, **settings):
     (folder / name).mkdir()
-    emit(Bundle(name, "1", model, trained, Settings()), folder / name)
+    emit(bundle_of(model, weights, name, classes, **settings), folder / name)
     return folder / name
 
 
-def compiled(model, weights, folder):
+def compiled(model, weights, folder, **settings):
     need_program("cc")
-    return Runner(package_of(model, weights, folder), Settings(), folder)
+    return Runner(package_of(model, weights, folder, **settings), Settings(), folder)

@@ -2,6 +2,7 @@
  * channels, and keeps its sums in registers. Padded cells take no part.
  *
  * float32.h and int8.h each include this, having defined ML_OF and the names that it makes.
+ * gcc honours a pragma only on a loop whose bound is a plain variable.
  */
 
 typedef ML_OF(sum) ML_OF(sums)[ML_OF(most_sums) > ML_OF(wide) ? ML_OF(most_sums) : ML_OF(wide)];
@@ -38,8 +39,8 @@ ML_INLINE void ML_OF(add_products)(const ml_window *s, const ml_buffers b, const
             sums[v] = ML_OF(multiply_add)(s, from, t.count - v * ML_LANES, weights[v], sums[v]);
         }
     }
-    ML_UNROLL for (int32_t p = 0; p < (t.pixels > 1 ? t.pixels : 0); p++) {
-        if (!t.is_edge || ml_is_within(ix + p * s->stride_x, s->width)) {
+    ML_UNROLL for (int32_t p = 0; p < t.pixels; p++) {
+        if (t.pixels > 1 && (!t.is_edge || ml_is_within(ix + p * s->stride_x, s->width))) {
             const ML_OF(input) *pixel = x + (input + p * s->stride_x * s->pixel_step);
             ML_UNROLL for (int32_t v = 0; v < vectors; v++) {
                 const ML_OF(input) *from = pixel + (s->is_depthwise ? v * ML_LANES : 0);
@@ -56,23 +57,23 @@ ML_INLINE void ML_OF(add_cell)(const ml_window *s, const ml_buffers b, const ML_
     const ptrdiff_t first = t.x * s->stride_x - s->left, ix = first + cell * s->dilation_x;
     const ptrdiff_t channel = s->is_depthwise ? t.column : t.group * s->group_step;
     const ptrdiff_t input = iy * s->row_step + first * s->pixel_step + cell * s->cell_step + channel;
-    const ptrdiff_t k = (ky * s->cells + cell) * s->run;
+    const ptrdiff_t run = s->run, k = (ky * s->cells + cell) * run;
     if (t.is_edge && t.pixels == 1 && !ml_is_within(ix, s->width)) {
         return;
     }
-    if (s->run <= 4) {
-        ML_UNROLL for (ptrdiff_t i = 0; i < s->run; i++) {
+    if (run <= 4) {
+        ML_UNROLL for (ptrdiff_t i = 0; i < run; i++) {
             ML_OF(add_products)(s, b, t, sums, input + i * s->run_step, ix, k + i);
         }
     } else {
-        ML_UNROLL_TWICE for (ptrdiff_t i = 0; i < s->run; i++) {
+        ML_UNROLL_TWICE for (ptrdiff_t i = 0; i < run; i++) {
             ML_OF(add_products)(s, b, t, sums, input + i * s->run_step, ix, k + i);
         }
     }
 }
 
 ML_INLINE void ML_OF(compute)(const ml_window *s, const ml_buffers b, const ML_OF(tile) t) {
-    const int32_t vectors = ml_parts(t.count, ML_LANES);
+    const int32_t vectors = ml_parts(t.count, ML_LANES), rows = s->kernel_height, cells = s->cells;
     const ptrdiff_t channel = t.group * (s->channels / s->groups) + t.column;
     ML_OF(sums) sums;
 
@@ -82,16 +83,16 @@ ML_INLINE void ML_OF(compute)(const ml_window *s, const ml_buffers b, const ML_O
             sums[v * t.pixels + p] = bias;
         }
     }
-    ML_KEEP_LOOP for (ptrdiff_t ky = 0; ky < s->kernel_height; ky++) {
+    ML_KEEP_LOOP for (ptrdiff_t ky = 0; ky < rows; ky++) {
         if (s->pads_y && !ml_is_within(t.y * s->stride_y - s->top + ky * s->dilation_y, s->height)) {
             continue;
         }
-        if (s->cells <= ML_MOST_UNROLLED_CELLS && ((t.is_edge && t.pixels > 1) || s->run <= 4)) {
-            ML_UNROLL for (ptrdiff_t cell = 0; cell < s->cells; cell++) {
+        if (cells <= ML_MOST_UNROLLED_CELLS && ((t.is_edge && t.pixels > 1) || s->run <= 4)) {
+            ML_UNROLL for (ptrdiff_t cell = 0; cell < cells; cell++) {
                 ML_OF(add_cell)(s, b, t, sums, ky, cell);
             }
         } else {
-            ML_KEEP_LOOP for (ptrdiff_t cell = 0; cell < s->cells; cell++) {
+            ML_KEEP_LOOP for (ptrdiff_t cell = 0; cell < cells; cell++) {
                 ML_OF(add_cell)(s, b, t, sums, ky, cell);
             }
         }
@@ -120,7 +121,7 @@ ML_INLINE void ML_OF(row)(const ml_window *s, const ml_buffers b, const ML_OF(ti
     const int32_t head = row.first > 0 || !s->left || row.end <= row.pixels ? 0 : row.pixels;
     const int32_t tail = (row.end - row.first + row.pixels - 1) % row.pixels + 1;
     const int has_edge_tail = s->pads_x && row.end - row.first == s->out_width;
-    const int32_t end = row.end - (has_edge_tail || tail < row.pixels ? tail : 0);
+    const int32_t end = row.end - (has_edge_tail || tail < row.pixels ? tail : 0), width = s->out_width;
 
     if (head) {
         ML_OF(compute_at)(s, b, t, 0, head, row.pixels, 1);
@@ -134,7 +135,7 @@ ML_INLINE void ML_OF(row)(const ml_window *s, const ml_buffers b, const ML_OF(ti
     if (end < row.end && row.first < row.end) {
         ML_OF(compute_at)(s, b, t, end, tail, row.first ? 1 : row.pixels, has_edge_tail);
     }
-    ML_KEEP_LOOP for (ptrdiff_t x = row.end; x < s->out_width; x++) {
+    ML_KEEP_LOOP for (ptrdiff_t x = row.end; x < width; x++) {
         ML_OF(compute_at)(s, b, t, x, 1, 1, 1);
     }
 }
@@ -150,13 +151,14 @@ ML_INLINE void ML_OF(slide)(const ml_window *s, const ml_buffers b) {
     const int32_t channels = s->channels / s->groups, rows = s->is_depthwise ? 1 : s->out_height;
     const int32_t vectors = s->out_width == 1 ? ML_OF(wide) : s->is_depthwise ? 1 : ML_OF(columns);
     const int32_t step = vectors * ML_LANES, rest = channels % step;
-    ML_KEEP_LOOP for (ptrdiff_t y = 0; y < s->out_height; y += rows) {
-        ML_KEEP_LOOP for (ptrdiff_t group = 0; group < s->groups; group++) {
-            ML_KEEP_LOOP for (ptrdiff_t column = 0; column < channels - rest; column += step) {
+    const int32_t height = s->out_height, groups = s->groups, whole = channels - rest;
+    ML_KEEP_LOOP for (ptrdiff_t y = 0; y < height; y += rows) {
+        ML_KEEP_LOOP for (ptrdiff_t group = 0; group < groups; group++) {
+            ML_KEEP_LOOP for (ptrdiff_t column = 0; column < whole; column += step) {
                 ML_OF(rows)(s, b, (ML_OF(tile)){.count = step, .y = y, .group = group, .column = column}, rows);
             }
             if (rest) {
-                ML_OF(rows)(s, b, (ML_OF(tile)){.count = rest, .y = y, .group = group, .column = channels - rest}, rows);
+                ML_OF(rows)(s, b, (ML_OF(tile)){.count = rest, .y = y, .group = group, .column = whole}, rows);
             }
         }
     }

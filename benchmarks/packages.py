@@ -1,0 +1,61 @@
+"""Builds the projects under `networks/`, for the benchmarks of packages."""
+
+import argparse
+import math
+import shutil
+import statistics
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from common import build
+
+NETWORKS = {
+    "lenet": "LeNet",
+    "ds_cnn": "DS-CNN",
+    "resnet8": "ResNet-8",
+    "mobilenet": "MobileNet",
+    "autoencoder": "Autoencoder",
+}
+
+
+def parser(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("networks", nargs="*", default=list(NETWORKS), help="folders in networks/")
+    parser.add_argument("--work", type=Path, help="a folder that keeps the builds for another run")
+    return parser
+
+
+def built(given: argparse.Namespace) -> Iterator[tuple[str, Path]]:
+    """The title and the folder of each project, once it is packaged."""
+    with tempfile.TemporaryDirectory() as scratch:
+        work = (given.work or Path(scratch)).absolute()
+        shutil.copytree(Path(__file__).parent / "networks", work, dirs_exist_ok=True)
+        for name in given.networks:
+            build(work / name, "package")
+            yield NETWORKS.get(name, name), work / name
+
+
+def random_rows(port: dict, count: int) -> np.ndarray:
+    """`port` is from a package's model.json."""
+    random, shape = np.random.default_rng(1), (count, *port["shape"])
+    is_image = port["dtype"] == "uint8"
+    rows = random.integers(0, 256, shape) if is_image else random.normal(size=shape)
+    return rows.astype(port["dtype"])
+
+
+def mean_row(rows: list[list], *columns: int) -> list:
+    means = {column: statistics.geometric_mean(row[column] for row in rows) for column in columns}
+    return ["Geometric mean", *(means.get(column, "") for column in range(1, len(rows[0])))]
+
+
+def spelled(rows: list[list]) -> list[list[str]]:
+    """Whole numbers in full, and others to three digits."""
+
+    def spell(cell: object) -> str:
+        if isinstance(cell, float):
+            return f"{cell:,.{max(0, 2 - math.floor(math.log10(cell)))}f}"
+        return f"{cell:,}" if isinstance(cell, int) else str(cell)
+
+    return [list(map(spell, row)) for row in rows]

@@ -1,0 +1,49 @@
+"""Ways to build a C package: one for each set of kernels, with the tools that it needs."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from mlbuild_c.platforms import PLATFORMS
+from support.tools import need_program
+
+STRICT = ("-Wall", "-Wextra", "-Werror", "-pedantic")
+SANITIZED = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+_AVX2, _AVX512 = "avx2 fma", "avx512f avx512bw avx512vl fma"
+# The platform; the x86 features, or else flags; and the kernels for float32 and for int8.
+BUILDS = {
+    "plain": ("host", "", "scalar, with fused multiply-add in software", "scalar"),
+    "fma": ("host", "fma", "scalar", "scalar"),
+    "avx2": ("host", _AVX2, "avx2", "avx2"),
+    "avx2-vnni": ("host", f"{_AVX2} avx_vnni", "avx2", "avx2 vnni"),
+    "avx512": ("host", _AVX512, "avx512", "avx512"),
+    "avx512-vnni": ("host", f"{_AVX512} avx512_vnni", "avx512", "avx512 vnni"),
+    "neon": ("aarch64-linux", "", "neon", "neon"),
+    "neon-dotprod": ("aarch64-linux", "-march=armv8.2-a+dotprod", "neon", "neon dotprod"),
+    "m4f": ("cortex-m4f", "", "scalar", "dsp"),
+    "m7": ("cortex-m7", "", "scalar", "dsp"),
+    "m0plus": ("cortex-m0plus", "", "scalar, with fused multiply-add in software", "scalar"),
+}
+
+
+def kernels_of(build, precision):
+    return BUILDS[build][3 if precision == "int8" else 2]
+
+
+def platform_for(build, compiler, *flags):
+    name, features = BUILDS[build][:2]
+    platform, own = PLATFORMS[name], features.split()
+    if name == "host":
+        info = Path("/proc/cpuinfo")
+        if not info.exists() or not {"sse2", *own} <= set(info.read_text().split()):
+            pytest.skip(f"this processor cannot run {build}")
+        own = [f"-m{feature.replace('_', '')}" for feature in own]
+        platform = replace(platform, compiler=(compiler,))
+    else:
+        need_program(platform.run[0])
+        if compiler == "clang":
+            need_program(platform.compiler[0])  # for its C library
+            platform = replace(platform, compiler=("clang", "--target=aarch64-linux-gnu"))
+    need_program(platform.compiler[0])
+    return replace(platform, flags=(*platform.flags, *own, *flags))
