@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 
 from mlbuild.ir.reference import evaluate
+from support.builds import SANITIZED, STRICT
 from support.cases import case_model
-from support.models import model_of, package_of, random_weights
+from support.models import model_of, network_text, package_of, random_weights
 from support.tools import need_avx2, need_program
 
-STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-DML_QUIET"]
-SANITIZED = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 AVX2 = ["-mavx2", "-mfma"]
 NETWORK = """component Net { ports in Z(0:255)^{2,5,4} int, in B class, out Q(0:1)^{3} errno;
     implementation CNN {
@@ -37,9 +36,9 @@ def model(tmp_path):
     return model_of(tmp_path, NETWORK)
 
 
-def make(model, folder, name="net"):
+def make(model, folder, name="net", **settings):
     weights = {"Net": random_weights(model.networks["Net"].graph)}
-    return package_of(model, weights, folder, name, {"errno": CLASSES})
+    return package_of(model, weights, folder, name, {"errno": CLASSES}, **settings)
 
 
 def run_c(package, main, *flags, compiler="cc"):
@@ -50,26 +49,47 @@ def run_c(package, main, *flags, compiler="cc"):
     return subprocess.run([package / "main"], capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("kind", ["convolution", "grouped", "activations", "sequences"])
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+@pytest.mark.parametrize("kind", ["activations", "sequences", "pooling"])
 @pytest.mark.parametrize(
     ("compiler", "flags"),
-    [
-        ("gcc", ["-std=c99", "-O0", *SANITIZED]),
-        ("gcc", ["-O2", "-mfma"]),
-        ("clang", ["-std=c99", "-O0", *AVX2, *SANITIZED]),
-        ("clang", ["-O3", *AVX2]),
-    ],
+    [("gcc", ["-std=c99", "-O2", *AVX2, *SANITIZED]), ("clang", ["-O1", *AVX2, *SANITIZED])],
 )
-def test_every_build_is_clean_and_gives_the_known_bits(tmp_path, kind, compiler, flags):
+def test_it_stays_within_its_workspace(tmp_path, precision, kind, compiler, flags):
     need_avx2()
-    run = run_c(
-        make(case_model(kind, tmp_path)[0], tmp_path),
-        HEAP_SELFTEST,
-        *STRICT,
-        *flags,
-        compiler=compiler,
-    )
+    package = make(case_model(kind, tmp_path)[0], tmp_path, precision=precision)
+    run = run_c(package, HEAP_SELFTEST, *STRICT, *flags, compiler=compiler)
     assert (run.returncode, run.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_large_table_is_clean_too(tmp_path, compiler):
+    text = network_text({"x": (300,)}, {"y": (300,)}, "x -> FullyConnected(units=300) -> y;")
+    package = make(model_of(tmp_path, text), tmp_path)
+    assert "union" in (package / "src/net_weights.inc").read_text()
+    run = run_c(package, HEAP_SELFTEST, *STRICT, "-std=c99", "-DML_QUIET", compiler=compiler)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_two_threads_run_it_at_once(model, tmp_path, precision):
+    main = """#include <pthread.h>
+        #include "net.h"
+        static void *work(void *workspace) {
+            for (int i = 0; i < 2000; i++) if (net_selftest(workspace)) return workspace;
+            return 0;
+        }
+        int main(void) {
+            static net_workspace mine, yours;
+            pthread_t other;
+            void *failed, *failed_too;
+            if (pthread_create(&other, 0, work, &yours)) return 2;
+            failed = work(&mine);
+            return pthread_join(other, &failed_too) || failed || failed_too;
+        }"""
+    assert (
+        run_c(make(model, tmp_path, precision=precision), main, "-O1", "-pthread").returncode == 0
+    )
 
 
 def test_plain_cc_builds_it_and_the_header_holds_the_classes_and_the_size(model, tmp_path):

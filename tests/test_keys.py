@@ -78,7 +78,7 @@ TABLES = {
             "require": ('{f1="> 0"}', NOTHING),
             "budget": ('{ram="1 MiB"}', NOTHING),
         }
-        | {"platform": ("host", NOTHING), "precision": ("float32", NOTHING)},
+        | {"platform": ("cortex-m7", PACKAGE), "precision": ("int8", PACKAGE)},
     ),
 }
 

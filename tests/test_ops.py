@@ -13,7 +13,15 @@ from mlbuild.ir.inference import for_inference
 from mlbuild.ir.reference import evaluate
 from mlbuild.lang.normalization import with_normalization
 from support.cases import KINDS, case_model
-from support.models import BACKENDS, adapter_for, arrays, compiled, random_weights, tensors
+from support.models import (
+    BACKENDS,
+    adapter_for,
+    arrays,
+    compiled,
+    random_rows,
+    random_weights,
+    tensors,
+)
 
 
 class Case:
@@ -23,11 +31,7 @@ class Case:
         self.graph = with_normalization(network.graph) if kind == "normalization" else network.graph
         self.model.components["Net"] = type(network)(network.inputs, network.outputs, self.graph)
         self.weights = random_weights(self.graph)
-        random = np.random.default_rng(1)
-        self.inputs = {
-            port: (3 * random.standard_normal((3, *shape))).astype(np.float32)
-            for port, shape in self.graph.inputs.items()
-        }
+        self.inputs = random_rows(self.graph, 3)
 
     def assert_matches_reference(self, found):
         expected = evaluate(self.graph, self.weights, self.inputs)

@@ -32,7 +32,7 @@ def linked_sizes(platform: Platform, code: Path, entry: str) -> dict[str, int]:
     if not _dropping(code):
         return {}
     result = code.with_suffix(".alone")
-    alone = "-nostartfiles", f"-Wl,-e,{entry}", *_dropping(code)
+    alone = *["-nostartfiles"] * platform.is_microcontroller, f"-Wl,-e,{entry}", *_dropping(code)
     _run(platform, code.parent, code, *alone, "-lm", "-o", result)
     with result.open("rb") as file:
         headers = [section.header for section in ELFFile(file).iter_sections()]

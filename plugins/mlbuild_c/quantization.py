@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from mlbuild.api.packaging import Array, value_ranges
 from mlbuild_c.plan import Plan
@@ -41,7 +42,9 @@ class WholeLayer:
 class Quantized:
     def __init__(self, plan: Plan, weights: Mapping[str, Array], rows: Mapping[str, Array]) -> None:
         self._plan, self._weights = plan, weights
-        self._ranges = value_ranges(plan.graph, weights, rows) if plan.in_bytes else {}
+        outputs = {port: plan.copies.get(name, name) for port, name in plan.graph.outputs.items()}
+        graph = replace(plan.graph, outputs=outputs)
+        self._ranges = value_ranges(graph, weights, rows) if plan.in_bytes else {}
         self.grids: dict[str, Grid] = {}
         self.layers: dict[str, WholeLayer] = {}
         """By the result of each step."""

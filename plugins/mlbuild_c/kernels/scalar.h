@@ -41,7 +41,14 @@
 #define ML_ALIGNED
 #endif
 
-#if defined(__GNUC__) && defined(__OPTIMIZE__)
+/* Kernels are specialised for each layer, which under a sanitizer would take a compiler minutes. */
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(undefined_behavior_sanitizer)
+#define ML_SANITIZED
+#endif
+#endif
+#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__) && !defined(ML_SANITIZED)
+#define ML_SPECIALISED
 #define ML_INLINE static inline __attribute__((always_inline))
 #define ML_LAYER static __attribute__((noinline))
 #else

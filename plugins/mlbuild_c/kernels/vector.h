@@ -8,12 +8,12 @@
 
 #include "scalar.h"
 
-#if defined(__clang__)
+#if defined(ML_SPECIALISED) && defined(__clang__)
 #pragma clang diagnostic ignored "-Wpass-failed"
 #define ML_UNROLL _Pragma("unroll")
 #define ML_UNROLL_TWICE _Pragma("unroll 2")
 #define ML_KEEP_LOOP _Pragma("nounroll")
-#elif defined(__GNUC__) && __GNUC__ >= 8
+#elif defined(ML_SPECIALISED) && __GNUC__ >= 8
 #define ML_UNROLL _Pragma("GCC unroll 32")
 #define ML_UNROLL_TWICE _Pragma("GCC unroll 2")
 #define ML_KEEP_LOOP _Pragma("GCC unroll 1")

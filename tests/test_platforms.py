@@ -1,0 +1,140 @@
+"""Targets for other processors, as `validate`, `describe` and `verify` treat them."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from mlbuild_c.platforms import PLATFORMS
+from support.tools import need_program
+
+BOARD = """
+[targets.board.platform]
+compiler = "cc"
+flags = "-Iboard -include setup.h"
+run = "sh board/run.sh {}"
+files = ["board"]
+"""
+
+
+def on(project, platform, *lines):
+    for program in PLATFORMS[platform].compiler[0], PLATFORMS[platform].run[0]:
+        need_program(program)
+    return project.append(
+        "mlbuild.toml", "\n".join(["[targets.chip]", f'platform = "{platform}"', *lines])
+    )
+
+
+@pytest.mark.parametrize("platform", [name for name in PLATFORMS if name != "host"])
+def test_verify_measures_the_same_as_on_the_host(small, platform):
+    need_program("cc")
+    packages = on(small, platform, "[targets.host]").build("verify").report["packages"]
+    assert packages["chip"]["metrics"] == packages["host"]["metrics"]
+    assert packages["chip"]["kernels"].startswith(
+        "neon" if platform == "aarch64-linux" else "scalar"
+    )
+
+
+@pytest.mark.parametrize(
+    ("present", "advice"), [((), "gcc-arm-none-eabi"), (("arm-none-eabi-gcc",), "qemu-system-arm")]
+)
+def test_a_missing_tool_is_named_before_training_and_packaging_needs_none(
+    small, tmp_path, monkeypatch, present, advice
+):
+    on(small, "cortex-m4f")
+    (tmp_path / "bin").mkdir()
+    for name in present:
+        (tmp_path / "bin" / name).symlink_to(shutil.which(name))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    run = small.run("verify")
+    assert (run.error["code"], run.trained) == ("missing-tool", [])
+    assert f"apt install {advice}" in run.error["help"]
+    assert "metrics" not in small.build("package").report["packages"]["chip"]
+
+
+def test_describe_gives_the_sizes_that_the_package_has(small):
+    small.append("mlbuild.toml", '[targets]\na = {}\nb = { precision = "int8" }')
+    sizes, packages = (
+        small.build("describe").report["sizes"],
+        small.build("package").report["packages"],
+    )
+    for target in "ab":
+        assert [sizes[target][key] for key in ("flash", "ram")] == [
+            packages[target][key] for key in ("flash", "ram")
+        ]
+        assert (
+            sum(layer["flash"] for layer in sizes[target]["layers"]["Net"].values())
+            == packages[target]["flash"]
+        )
+
+
+def test_a_budget_fails_before_training_or_else_once_it_is_linked(small):
+    sizes = on(small, "cortex-m4f").build("describe").report["sizes"]["chip"]
+    for key in "flash", "ram":
+        run = small.run("verify", "-D", f"targets.chip.budget.{key}={sizes[key] - 1}")
+        assert (run.status, run.trained) == (1, [])
+        assert f"size:chip: {key} is {sizes[key]}" in run.error["message"]
+    linked = small.build("verify").report["packages"]["chip"]["linked"]
+    assert linked["ram"] == sizes["ram"] + linked["stack"]
+    for key in "flash", "ram":
+        small.build("verify", "-D", f"targets.chip.budget.{key}={linked[key]}")
+        run = small.run("verify", "-D", f"targets.chip.budget.{key}={linked[key] - 1}")
+        assert f"verify:chip: {key} is {linked[key]}" in run.error["message"]
+
+
+def test_the_linked_sizes_agree_with_the_compilers_own(small):
+    linked = on(small, "cortex-m4f").build("verify").report["packages"]["chip"]["linked"]
+    platform, folder = PLATFORMS["cortex-m4f"], small / "target/packages/chip"
+    command = [
+        *platform.compiler,
+        *platform.flags,
+        "-O2",
+        "-fstack-usage",
+        "-Iinclude",
+        "-c",
+        "src/small.c",
+    ]
+    subprocess.run(command, cwd=folder, check=True)
+    table = subprocess.check_output(
+        [need_program("arm-none-eabi-size"), "small.o"], cwd=folder, text=True
+    )
+    frames = [int(line.split("\t")[1]) for line in (folder / "small.su").read_text().splitlines()]
+    assert linked["flash"] == pytest.approx(int(table.split()[6]), abs=64)
+    assert max(frames) <= linked["stack"] <= sum(frames) + 16
+
+
+@pytest.fixture
+def board(small):
+    need_program("cc")
+    small.write("board/setup.h", "").write("board/run.sh", 'exec "$1"')
+    return small.append("mlbuild.toml", BOARD)
+
+
+def test_a_described_board_is_verified_again_when_its_files_change(board):
+    assert board.build("verify").report["packages"]["board"]["metrics"]["Net"]["accuracy"] > 0.8
+    assert board.build("verify").executed == []
+    assert board.write("board/setup.h", "/* */").build("verify").executed == ["verify:board"]
+    assert (
+        board.build("predict", "points.csv", "--target", "board", "--output", "a.csv").report[
+            "predictions"
+        ]["rows"]
+        == 60
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "code"),
+    [
+        ("board/run.sh", 'exec "$1"', "true", "package-crashed"),
+        ("board/run.sh", "exec", "echo Booting; exec", "package-crashed"),
+        ("board/run.sh", 'exec "$1"', "exit 3", "package-crashed"),
+        ("mlbuild.toml", '"sh board', '"no-such-flasher board', "missing-tool"),
+        ("mlbuild.toml", '"cc"', '"no-such-cc"', "missing-tool"),
+        ("mlbuild.toml", "setup.h", "setup.h -ffast-math", "compile-failed"),
+        ("mlbuild.toml", "setup.h", "'setup.h", "wrong-value"),
+        ("mlbuild.toml", '["board"]', '["../board"]', "wrong-value"),
+    ],
+)
+def test_a_board_that_did_not_run_the_package_never_passes(board, file, old, new, code):
+    run = board.edit(file, old, new).run("verify")
+    assert (run.status > 0, run.error["code"]) == (True, code)
