@@ -6,6 +6,7 @@ The peers are spared the normalising of inputs, and LiteRT's int8 also their qua
 import contextlib
 import io
 import os
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -95,7 +96,7 @@ def lite_rt(graph: Graph, weights: dict, rows: np.ndarray, is_int8: bool) -> Pee
         converter.representative_dataset = lambda: ([row[None]] for row in rows)
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
         converter.inference_input_type = converter.inference_output_type = tf.int8
-    with contextlib.redirect_stdout(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         interpreter = Interpreter(model_content=converter.convert(), num_threads=1)
     interpreter.allocate_tensors()
     (x,), (y,) = interpreter.get_input_details(), interpreter.get_output_details()
@@ -131,8 +132,9 @@ def _tensorflow_op(node: Node, x, *others):
 
 def _tensorflow_conv(op: ops.Conv, x, weight: np.ndarray, bias: np.ndarray):
     border, strides = "SAME" if np.any(op.padding) else "VALID", (1, *op.stride, 1)
-    if op.groups > 1:
-        y = tf.nn.depthwise_conv2d(x, weight.transpose(2, 3, 0, 1), strides, border)
+    if op.groups == len(weight):
+        conv, weight = tf.nn.depthwise_conv2d, weight.transpose(2, 3, 0, 1)
     else:
-        y = tf.nn.conv2d(x, weight.transpose(2, 3, 1, 0), strides, border)
+        conv, weight = tf.nn.conv2d, weight.transpose(2, 3, 1, 0)
+    y = conv(x, weight, strides, border, dilations=op.dilation)
     return tf.nn.bias_add(y, bias)
