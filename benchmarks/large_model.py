@@ -1,4 +1,4 @@
-"""The time and the peak memory of packaging and of compiling ResNet-50, of 25.6 million parameters."""
+"""The time and the peak memory to package and to compile ResNet-50, of 25.6 million parameters."""
 
 import os
 import subprocess

@@ -10,7 +10,7 @@
 
 #if defined(ML_SPECIALISED) && defined(__clang__)
 #pragma clang diagnostic ignored "-Wpass-failed"
-#define ML_UNROLL _Pragma("unroll")
+#define ML_UNROLL _Pragma("clang loop unroll(full)") /* plain `unroll` acts before a bound is known */
 #define ML_UNROLL_TWICE _Pragma("unroll 2")
 #define ML_KEEP_LOOP _Pragma("nounroll")
 #elif defined(ML_SPECIALISED) && __GNUC__ >= 8
