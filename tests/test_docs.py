@@ -2,11 +2,14 @@
 
 import inspect
 import re
+from pathlib import Path
 
+import mlbuild_c
 from mlbuild.lang import constants
 from mlbuild.lang.layer_calls import signature_of
 from mlbuild.lang.layers import BUILT_IN
 from mlbuild.references import resolve
+from mlbuild_c.platforms import PLATFORMS
 from support.projects import REPOSITORY
 from support.tools import need_program
 
@@ -70,6 +73,19 @@ def test_the_manifest_and_the_configurations_work_in_the_example(project):
         for kind in ("conf", "yaml")
     )
     assert first.network["recipe"] == second.network["recipe"]
+
+
+def test_the_targets_of_the_manual_verify_the_example(project):
+    for program in "arm-none-eabi-gcc", "qemu-system-arm":
+        need_program(program)
+    bare_metal, chip = Path(mlbuild_c.__file__).parent / "bare_metal", PLATFORMS["cortex-m4f"]
+    project.make_example().append("mlbuild.toml", "\n".join(examples("targets.md", "toml")))
+    project.write("board/memory.ld", (bare_metal / "mps2.ld").read_text())
+    project.write("board/startup.c", (bare_metal / "startup.c").read_text())
+    project.write("board/run.sh", " ".join(chip.command('"$1"')))
+    packages = project.build("verify").report["packages"]
+    assert packages["board"]["metrics"] == packages["host"]["metrics"]
+    assert packages["chip"]["kernels"] == "dsp"
 
 
 def test_the_plugins_of_the_manual_work(small):
