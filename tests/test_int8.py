@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 
+from mlbuild.builtin.verify import _losses
 from mlbuild.ir.reference import evaluate
 from mlbuild_c.program import Program
 from support.cases import KINDS, case_model
@@ -53,6 +54,24 @@ def test_a_few_wild_training_rows_do_not_set_the_scales(model):
     rows = random_rows(graph, 200)
     rows["x"][::40, 0, 2, 2] = 9999
     assert int8_error(model, random_weights(graph), rows) < 0.04
+
+
+def test_a_long_tail_that_the_outputs_follow_is_kept(tmp_path):
+    text = network_text({"x": (3,)}, {"y": (2,)}, "x -> FullyConnected(units=2) -> y;")
+    graph = (model := model_of(tmp_path, text)).networks["Net"].graph
+    weights = random_weights(graph)
+    rows = {"x": np.random.default_rng(0).lognormal(size=(500, 3)).astype(np.float32)}
+    network = Program(bundle_of(model, {"Net": weights}, rows=rows, precision="int8")).networks[
+        "Net"
+    ]
+    assert errors(network.evaluate(rows), evaluate(graph, weights, rows))[0] < 0.04
+
+
+@pytest.mark.parametrize("change", [{"alarm.f1": 0.5}, {"level.rmse": 2}])
+def test_the_loss_of_a_rare_class_or_of_one_output_is_warned_of(change):
+    before = {"accuracy": 1, "alarm.accuracy": 1, "alarm.f1": 1, "rmse": 9, "level.rmse": 1}
+    (found,) = _losses("Net", before, before | change)
+    assert next(iter(change)) in found.message
 
 
 def test_each_channel_has_a_scale_of_its_own(tmp_path):

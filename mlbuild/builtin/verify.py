@@ -18,7 +18,9 @@ from mlbuild.runtime.metrics import Meter
 
 TOLERANCE = 1e-3
 """Of an output's largest value. Float32 sums in another order differ by far less."""
-_MOST_LOST_ACCURACY, _MOST_ERROR_GROWTH = 0.02, 1.25
+_MOST_LOST = {"accuracy": 0.02, "f1": 0.05}
+"""The loss of a rare class shows only in f1."""
+_MOST_ERROR_GROWTH = 1.25
 _MODEL_ROWS = 32
 _VALUES_AT_ONCE = 1 << 22
 
@@ -72,12 +74,19 @@ def _measure(runner: Runner, name: str, data: Dataset, recipe: dict[str, Any]) -
 
 
 def _losses(name: str, before: dict[str, float], after: dict[str, float]) -> Iterator[Diagnostic]:
-    metric = "accuracy" if "accuracy" in before else "rmse"
-    old, new = before.get(metric, 0), after.get(metric, 0)
-    if old - new > _MOST_LOST_ACCURACY if metric == "accuracy" else new > old * _MOST_ERROR_GROWTH:
-        message = f"quantising takes the {metric} of {name} from {old:.4g} to {new:.4g}"
-        help = "keep `normalize` on, and rid the data of outliers; or use float32"
-        yield warning("quantization-loss", message, help=help)
+    """At most one for each output. Their mean would hide the loss of one."""
+    for port in sorted({key[: key.rindex(".") + 1] for key in after if "." in key}) or [""]:
+        if f"{port}accuracy" in after:
+            drops = {f"{port}{metric}": most for metric, most in _MOST_LOST.items()}
+            worse = [key for key, most in drops.items() if before[key] - after[key] > most]
+        else:
+            key = f"{port}rmse"
+            worse = [key] * (after.get(key, 0) > before.get(key, 0) * _MOST_ERROR_GROWTH)
+        for key in worse[:1]:
+            change = f"from {before[key]:.4g} to {after[key]:.4g}"
+            message = f"quantising takes the {key} of {name} {change}"
+            help = "keep `normalize` on, and rid the data of outliers; or use float32"
+            yield warning("quantization-loss", message, help=help)
 
 
 def _model_inputs(model: Model, tests: dict[str, Split]) -> dict[str, Array]:

@@ -1,12 +1,22 @@
 """A network as the C code computes it: its plan, and its numbers once they are asked for."""
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 
-from mlbuild.api.packaging import ORDERED, Array, Network, Trained, evaluate, for_inference
+from msgspec.structs import replace
+
+from mlbuild.api.packaging import (
+    ORDERED,
+    Array,
+    Network,
+    Trained,
+    evaluate,
+    for_inference,
+    value_ranges,
+)
 from mlbuild_c.integer_reference import evaluate_int8
 from mlbuild_c.plan import plan_of
-from mlbuild_c.quantization import Quantized
+from mlbuild_c.quantization import Quantized, Ranges
 
 
 class DeviceNetwork:
@@ -18,7 +28,16 @@ class DeviceNetwork:
 
     @cached_property
     def quantized(self) -> Quantized:
-        return Quantized(self.plan, self.weights, self._rows or {})
+        plan, weights = self.plan, self.weights
+        outputs = {port: plan.copies.get(name, name) for port, name in plan.graph.outputs.items()}
+        graph = replace(plan.graph, outputs=outputs)
+        names = {plan.copies.get(name, name) for name in plan.in_bytes}
+
+        def quantize(ranges: Ranges) -> Callable[[Mapping[str, Array]], dict[str, Array]]:
+            return partial(evaluate_int8, plan, Quantized(plan, weights, ranges), weights)
+
+        ranges = value_ranges(graph, weights, self._rows or {}, names, quantize) if names else {}
+        return Quantized(plan, weights, ranges)
 
     def evaluate(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """The bits that the C code must give."""

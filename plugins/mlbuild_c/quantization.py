@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
-from mlbuild.api.packaging import Array, value_ranges
+from mlbuild.api.packaging import Array
 from mlbuild_c.plan import Plan
 from mlbuild_c.steps import WEIGHTED, Step
 
@@ -18,6 +17,8 @@ _MOST_TERM = 2.0**28
 """Of each part of a sum, so that together they fit 32 bits."""
 _MOST_FACTOR = 0.499
 _LEAST_WIDTH = 1e-12
+
+Ranges = Mapping[str, tuple[float, float]]
 
 
 class Grid(NamedTuple):
@@ -40,11 +41,8 @@ class WholeLayer:
 
 
 class Quantized:
-    def __init__(self, plan: Plan, weights: Mapping[str, Array], rows: Mapping[str, Array]) -> None:
-        self._plan, self._weights = plan, weights
-        outputs = {port: plan.copies.get(name, name) for port, name in plan.graph.outputs.items()}
-        graph = replace(plan.graph, outputs=outputs)
-        self._ranges = value_ranges(graph, weights, rows) if plan.in_bytes else {}
+    def __init__(self, plan: Plan, weights: Mapping[str, Array], ranges: Ranges) -> None:
+        self._plan, self._weights, self._ranges = plan, weights, ranges
         self.grids: dict[str, Grid] = {}
         self.layers: dict[str, WholeLayer] = {}
         """By the result of each step."""
