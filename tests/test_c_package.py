@@ -1,5 +1,6 @@
 """The C package as its users meet it: with compilers, CMake, C++ and Python."""
 
+import re
 import runpy
 import subprocess
 
@@ -113,6 +114,16 @@ def test_the_selftest_notices_one_wrong_weight(model, tmp_path):
     lines[-1] = "0.001f + " + lines[-1]
     (package / "src/net_weights.inc").write_text("= {\n    ".join(lines))
     assert run_c(package, HEAP_SELFTEST).returncode == 1
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_the_selftest_does_not_saturate_a_network_of_large_inputs(small, precision):
+    rows = np.random.default_rng(0).uniform(-1, 1, (200, 2))
+    lines = (f"{x + 101325},{y},{'left' if x < 0 else 'right'}\n" for x, y in rows)
+    small.write("points.csv", "x,y,side\n" + "".join(lines))
+    small.append("mlbuild.toml", f'[targets.host]\nprecision = "{precision}"').build("package")
+    text = (small / "target/packages/host/src/small_selftest.c").read_text()
+    assert len(set(re.search(r"ml_expected1\[6] = {(.*)}", text)[1].split(", "))) == 6
 
 
 def test_fast_math_is_refused(model, tmp_path):

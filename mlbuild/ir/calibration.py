@@ -39,7 +39,7 @@ def value_ranges(
             flat = value.reshape(len(value), -1)
             extremes[name].append(np.stack([-flat.min(1), flat.max(1)]))
 
-    expected = []
+    expected: list[Arrays] = []
     for given in _batches(graph, inputs):
         for port, value in given.items():
             observe(port, value)
