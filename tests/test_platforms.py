@@ -128,7 +128,6 @@ def test_a_described_board_is_verified_again_when_its_files_change(board):
         ("board/run.sh", 'exec "$1"', "true", "package-crashed"),
         ("board/run.sh", "exec", "echo Booting; exec", "package-crashed"),
         ("board/run.sh", 'exec "$1"', "exit 3", "package-crashed"),
-        ("mlbuild.toml", '"sh board', '"no-such-flasher board', "missing-tool"),
         ("mlbuild.toml", '"cc"', '"no-such-cc"', "missing-tool"),
         ("mlbuild.toml", "setup.h", "setup.h -ffast-math", "compile-failed"),
         ("mlbuild.toml", "setup.h", "'setup.h", "wrong-value"),
@@ -138,3 +137,15 @@ def test_a_described_board_is_verified_again_when_its_files_change(board):
 def test_a_board_that_did_not_run_the_package_never_passes(board, file, old, new, code):
     run = board.edit(file, old, new).run("verify")
     assert (run.status > 0, run.error["code"]) == (True, code)
+
+
+def test_a_boards_missing_program_is_named_before_training(board):
+    run = board.edit("mlbuild.toml", '"sh board', '"no-such-flasher board').run("verify")
+    assert (run.error["code"], run.trained) == ("missing-tool", [])
+
+
+def test_a_boards_compiler_may_be_a_script_of_the_project(board):
+    board.write("board/cc", '#!/bin/sh\nexec cc "$@"').edit("mlbuild.toml", '"cc"', '"board/cc"')
+    assert "must be executable" in board.run("verify").error["help"]
+    (board / "board/cc").chmod(0o755)
+    board.build("verify")

@@ -1,6 +1,5 @@
 """Compiles and links programs for a platform, and measures what a package takes in one."""
 
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 from mlbuild.api import BuildError, error
-from mlbuild_c.platforms import PLATFORMS, Platform
+from mlbuild_c.platforms import PLATFORMS, Platform, execute
 
 _DEFAULTS = ("-std=c99", "-O2", "-ffunction-sections", "-fdata-sections")
 
@@ -59,15 +58,13 @@ def _run(platform: Platform, folder: Path, *arguments: object) -> None:
     command = [program, *own, *_DEFAULTS, *platform.flags, *map(str, arguments)]
     if any(word.startswith("-O") for word in own):
         command.remove("-O2")
-    run = subprocess.run(
-        command, cwd=folder, capture_output=True, text=True, errors="replace", check=False
-    )
-    if run.returncode != 0:
+    if (run := execute(command, folder)).returncode != 0:
+        stderr = run.stderr.decode(errors="replace")
         message = f"the package does not compile for {platform.name}"
         help = f"check that the compiler has its C library; if not, {platform.get_compiler}"
         if platform.name not in PLATFORMS:
             help = "check `flags` and `link`, and list in `files` each file that they name"
-        elif "overflowed" in run.stderr:
+        elif "overflowed" in stderr:
             help = "the emulated board has 4 MiB of flash and 4 MiB of RAM: use a smaller network"
-        lines = "\n".join([message, *run.stderr.splitlines()[:20]])
+        lines = "\n".join([message, *stderr.splitlines()[:20]])
         raise BuildError(error("compile-failed", lines, help=help))

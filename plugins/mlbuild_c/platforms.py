@@ -95,12 +95,36 @@ def platform_of(settings: Settings) -> Platform:
 
 def tool_versions(settings: Settings) -> dict[str, str]:
     chosen = platform_of(settings)
+    if chosen.name not in PLATFORMS:
+        return _board_versions(chosen)
     tools = {"compiler": _version(chosen.compiler, "C compiler", chosen.get_compiler)}
     if chosen.name == "host":
         return tools | {"machine": platform.machine()}
-    if chosen.name in PLATFORMS:
-        return tools | {"emulator": _version(chosen.run[:1], "emulator", chosen.get_emulator)}
-    return tools
+    return tools | {"emulator": _version(chosen.run[:1], "emulator", chosen.get_emulator)}
+
+
+def _board_versions(board: Platform) -> dict[str, str]:
+    """A script of the project is known by its content, and `run` may have no `--version`."""
+    if not _is_in_project(board.run[0]) and "{}" not in board.run[0]:
+        _find(board.run[0], "program", board.get_emulator)
+    if any(map(_is_in_project, board.compiler)):
+        return {}
+    return {"compiler": _version(board.compiler, "C compiler", board.get_compiler)}
+
+
+def _is_in_project(word: str) -> bool:
+    return "/" in word and not word.startswith("-") and not Path(word).is_absolute()
+
+
+def execute(
+    command: list[str], folder: Path, given: bytes = b""
+) -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(command, input=given, cwd=folder, capture_output=True, check=False)
+    except OSError as failure:
+        message = f"cannot start `{command[0]}`: {failure.strerror}"
+        help = "a script of your own must be executable, start with #!, and be listed in `files`"
+        raise ProjectError(error("missing-tool", message, help=help)) from None
 
 
 def _words(command: str) -> tuple[str, ...]:
@@ -111,10 +135,14 @@ def _words(command: str) -> tuple[str, ...]:
         raise ProjectError(error("wrong-value", message, help="quote it as for a shell")) from None
 
 
+def _find(name: str, role: str, help: str) -> str:
+    if not (program := shutil.which(name)):
+        raise ProjectError(error("missing-tool", f"the {role} `{name}` was not found", help=help))
+    return program
+
+
 def _version(command: tuple[str, ...], role: str, help: str) -> str:
-    if not (program := shutil.which(command[0])):
-        message = f"the {role} `{command[0]}` was not found"
-        raise ProjectError(error("missing-tool", message, help=help))
+    program = _find(command[0], role, help)
     if not (line := _first_line(program, *command[1:], "--version")):
         raise ProjectError(
             error("missing-tool", f"`{shlex.join(command)}` does not run", help=help)

@@ -3,18 +3,17 @@
 import json
 import math
 import re
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mlbuild.api import BuildError, ProjectError, error
+from mlbuild.api import BuildError, error
 from mlbuild.api.graphs import render
 from mlbuild.api.packaging import Array
 from mlbuild_c.linking import compile_object, link_program, linked_sizes
-from mlbuild_c.platforms import Platform, platform_of
+from mlbuild_c.platforms import PLATFORMS, Platform, execute, platform_of
 from mlbuild_c.settings import Settings
 from mlbuild_c.spelling import TYPES
 
@@ -72,22 +71,14 @@ class Runner:
     def _call(self, entry: int, given: bytes) -> bytes:
         """A byte of 0 ends the rows, since a serial line has no end of file."""
         command, given = self._platform.command(self._program), entry.to_bytes(4, "little") + given
-        try:
-            run = subprocess.run(
-                command,
-                input=given + b"\0",
-                cwd=self._code.parent,
-                capture_output=True,
-                check=False,
-            )
-        except OSError as failure:
-            message = f"cannot start `{command[0]}`: {failure.strerror}"
-            help = f"{self._platform.get_emulator}; list a script of your own in `files`"
-            raise ProjectError(error("missing-tool", message, help=help)) from None
+        run = execute(command, self._code.parent, given + b"\0")
         if run.returncode != 0:
             lines = run.stderr.decode(errors="replace").splitlines()[:20]
             message = f"running the package ended with status {run.returncode}"
-            raise BuildError(error("package-crashed", "\n".join([message, *lines]), help=_HELP))
+            help = "do not ship it; the fault lies in the target, the compiler or the emulator"
+            if self._platform.name not in PLATFORMS:
+                help = "check `run`, `link` and the stack's size, and list in `files` all they need"
+            raise BuildError(error("package-crashed", "\n".join([message, *lines]), help=help))
         return run.stdout
 
     def _garbled(self, answer: bytes) -> BuildError:
