@@ -126,8 +126,20 @@ def test_the_selftest_does_not_saturate_a_network_of_large_inputs(small, precisi
     assert len(set(re.search(r"ml_expected1\[6] = {(.*)}", text)[1].split(", "))) == 6
 
 
-def test_fast_math_is_refused(model, tmp_path):
-    command = [need_program("cc"), "-ffast-math", "-Iinclude", "-c", "src/net.c"]
+@pytest.mark.parametrize("name", ["features", "math", "time", "ml", "init", "test"])
+def test_a_project_may_have_the_name_of_a_header_or_of_a_cmake_target(model, tmp_path, name):
+    package = make(model, tmp_path, name)
+    for command in (
+        [need_program("cc"), "-fsyntax-only", "-Iinclude", *package.glob("src/*.c")],
+        [need_program("c++"), "-fsyntax-only", "-Iinclude", "examples/main.cpp"],
+        *[[need_program("cmake"), "-B", "build"]] * (name == "test"),
+    ):
+        subprocess.run(command, cwd=package, check=True)
+
+
+@pytest.mark.parametrize("flag", ["-ffast-math", "-funsafe-math-optimizations"])
+def test_fast_math_is_refused(model, tmp_path, flag):
+    command = [need_program("gcc"), flag, "-Iinclude", "-c", "src/net.c"]
     run = subprocess.run(command, cwd=make(model, tmp_path), capture_output=True, text=True)
     assert "-ffast-math changes this model's results" in run.stderr
 

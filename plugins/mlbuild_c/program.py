@@ -11,7 +11,7 @@ from mlbuild_c.device_network import DeviceNetwork
 from mlbuild_c.maths import math_function
 from mlbuild_c.networks import Function, network_function
 from mlbuild_c.platforms import described
-from mlbuild_c.spelling import TYPES, Identifiers
+from mlbuild_c.spelling import TYPES, Identifiers, prefix_of
 
 _MOST_BYTES_ON_STACK = 4096
 _PUBLIC = ("run", "selftest", "kernels", "inputs", "outputs", "workspace")
@@ -36,7 +36,7 @@ class Member:
 class Program:
     def __init__(self, bundle: Bundle) -> None:
         model = self.model = bundle.model
-        self.prefix = Identifiers()(bundle.name)
+        self.prefix = prefix_of(bundle.name)
         self.definitions = Definitions(Identifiers(f"{self.prefix}_{n}" for n in _PUBLIC))
         self.is_int8 = bundle.settings.precision == "int8"
         has_caches = not described(bundle.settings).is_microcontroller

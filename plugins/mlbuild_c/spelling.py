@@ -31,6 +31,15 @@ _KEYWORDS = """
 _STANDARD = re.compile(
     r"\w+_t|(U?INT\w*|SIZE|FLT|L?DBL|FP|M|HUGE|MATH|EXIT|RAND|SEEK|PTRDIFF|WCHAR|WINT|SIG)_[A-Z0-9_]+"
 )
+_TAKEN_PREFIXES = """
+    alloca assert ctype endian errno features fenv immintrin inttypes limits locale malloc math
+    memory newlib pthread sched setjmp signal stdarg stdbool stddef stdint stdio stdlib string
+    strings threads time unistd wchar wctype
+    all clean help install m package test
+    execute init ml mlbuild_driver
+    ctypes numpy os pathlib platform random shlex subprocess tempfile
+""".split()
+"""System headers, CMake's targets, the package's own names, and modules that its wrapper needs."""
 _LINE = 256
 _INTERNAL_PREFIXES = ("ml_", "ML_", "net_", "math_")
 
@@ -51,6 +60,12 @@ class Locals(Identifiers):
     def allows(self, identifier: str) -> bool:
         is_hiding = identifier.startswith(_INTERNAL_PREFIXES) and not identifier.endswith("_")
         return super().allows(identifier) and not is_hiding
+
+
+def prefix_of(project: str) -> str:
+    """It also names a header, a CMake target, a C++ class and a Python module."""
+    prefix = Identifiers()(project)
+    return f"{prefix}_model" if prefix.lower() in _TAKEN_PREFIXES else prefix
 
 
 def real(value: float) -> str:

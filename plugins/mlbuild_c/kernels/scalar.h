@@ -15,8 +15,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__FAST_MATH__)
-#error "-ffast-math changes this model's results; compile its sources without it"
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__)
+#error "-ffast-math changes this model's results, as do its parts; compile its sources with -fno-fast-math"
 #endif
 #if FLT_EVAL_METHOD == 1 || FLT_EVAL_METHOD == 2
 #error "extended precision changes this model's results; on x86, add -msse2 -mfpmath=sse"
