@@ -127,6 +127,7 @@ def test_a_network_with_no_weights_needs_no_calibration(project):
         "verify"
     )
     assert run.report["packages"]["host"]["deviation"] < 1e-5
+    assert "trained model" not in run.text
 
 
 def test_the_package_is_the_same_whatever_numpy_has_to_compute_with(small, tmp_path):

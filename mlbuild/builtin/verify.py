@@ -123,7 +123,7 @@ def _compare(
 
 
 def _summary(metrics: dict[str, dict[str, float]], deviation: float, facts: dict[str, Any]) -> str:
-    words = f"self-test passed, within {deviation:.0e} of the trained model"
+    words = "self-test passed" + f", within {deviation:.0e} of the trained model" * bool(metrics)
     if len(metrics) == 1:
         (only,) = metrics.values()
         name = "accuracy" if "accuracy" in only else "rmse"
