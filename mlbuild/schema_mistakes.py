@@ -131,8 +131,11 @@ def _advice(value: Any, options: list[types.Type]) -> str:
             for text in (str(value), f">= {value}"):
                 if _fits(text, option):
                     return f'write it in quotes, as "{text}"'
-        if isinstance(option, types.IntType | types.FloatType) and isinstance(value, str):
-            return "write a number without quotes or separators, with a point for decimals"
+    kinds = {type(option) for option in options}
+    if isinstance(value, str) and types.StrType in kinds:
+        return "write it in that form; letter case matters"
+    if isinstance(value, str) and kinds & {types.IntType, types.FloatType}:
+        return "write a number without quotes or separators, with a point for decimals"
     return "correct the value"
 
 

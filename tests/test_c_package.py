@@ -137,6 +137,17 @@ def test_a_project_may_have_the_name_of_a_header_or_of_a_cmake_target(model, tmp
         subprocess.run(command, cwd=package, check=True)
 
 
+def test_a_port_may_have_the_name_of_a_macro_or_of_a_symbol(tmp_path):
+    names = ["EDOM", "quad", "net_H", "net_VERSION", "net_run", "net_inputs", "ML_INLINE", "ECG"]
+    ports, total = "".join(f"in Q {name}, " for name in names), " + ".join(names)
+    text = f"component Net {{ ports {ports} out Q y; implementation Math {{ y = {total}; }} }}"
+    package = package_of(model_of(tmp_path, text), {}, tmp_path, "net")
+    assert "float ECG;" in (package / "include/net.h").read_text()
+    for compiler, *files in ("cc", *package.glob("src/*.c")), ("c++", "examples/main.cpp"):
+        command = [need_program(compiler), "-fsyntax-only", "-include", "errno.h", "-Iinclude"]
+        subprocess.run([*command, *files], cwd=package, check=True)
+
+
 @pytest.mark.parametrize("flag", ["-ffast-math", "-funsafe-math-optimizations"])
 def test_fast_math_is_refused(model, tmp_path, flag):
     command = [need_program("gcc"), flag, "-Iinclude", "-c", "src/net.c"]

@@ -82,6 +82,18 @@ def test_a_budget_fails_before_training_or_else_once_it_is_linked(small):
         assert f"verify:chip: {key} is {linked[key]}" in run.error["message"]
 
 
+def test_flash_is_measured_under_link_time_optimisation_too(small, monkeypatch):
+    monkeypatch.setenv("CC", f"{need_program('clang')} -flto")
+    host = small.build("verify", "-D", "targets.host.budget.flash=1 MB").report["packages"]["host"]
+    assert host["linked"]["flash"] > host["flash"]
+
+
+def test_a_misspelt_unit_is_not_taken_for_a_number(small):
+    error = small.run("validate", "-D", "targets.host.budget.ram=2 kb").error
+    assert '"128 KiB"' in error["message"]
+    assert "letter case" in error["help"]
+
+
 def test_the_linked_sizes_agree_with_the_compilers_own(small):
     linked = on(small, "cortex-m4f").build("verify").report["packages"]["chip"]["linked"]
     platform, folder = PLATFORMS["cortex-m4f"], small / "target/packages/chip"

@@ -14,9 +14,10 @@ _DEFAULTS = ("-std=c99", "-O2", "-ffunction-sections", "-fdata-sections")
 
 
 def compile_object(platform: Platform, source: Path, includes: Sequence[Path]) -> Path:
-    """Commands run in the source's folder."""
+    """Commands run in the source's folder. The result is machine code, to be measured."""
     result = source.with_suffix(".o")
-    _run(platform, source.parent, "-c", *(f"-I{path}" for path in includes), source, "-o", result)
+    folders = (f"-I{path}" for path in includes)
+    _run(platform, source.parent, "-c", "-fno-lto", *folders, source, "-o", result)
     return result
 
 

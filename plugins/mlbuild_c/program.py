@@ -14,7 +14,7 @@ from mlbuild_c.platforms import described
 from mlbuild_c.spelling import TYPES, Identifiers, prefix_of
 
 _MOST_BYTES_ON_STACK = 4096
-_PUBLIC = ("run", "selftest", "kernels", "inputs", "outputs", "workspace")
+_PUBLIC = ("run", "selftest", "kernels", "inputs", "outputs", "workspace", "H", "HPP", "VERSION")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ class Program:
     def __init__(self, bundle: Bundle) -> None:
         model = self.model = bundle.model
         self.prefix = prefix_of(bundle.name)
-        self.definitions = Definitions(Identifiers(f"{self.prefix}_{n}" for n in _PUBLIC))
+        public = [f"{self.prefix}_{name}" for name in _PUBLIC]
+        self.definitions = Definitions(Identifiers(public))
         self.is_int8 = bundle.settings.precision == "int8"
         has_caches = not described(bundle.settings).is_microcontroller
         self.networks: dict[str, DeviceNetwork] = {}
@@ -54,11 +55,11 @@ class Program:
                 self.functions[name] = math_function(short, component, self.definitions.names)
 
         # The C++ class has all ports as members, beside its methods.
-        port_name = Identifiers(["init", "execute", "workspace_", self.prefix])
+        port_name = Identifiers(["init", "execute", "workspace_", self.prefix, *public])
         self.inputs = [Member(port_name(port.name), port) for port in model.inputs]
         self.outputs = [Member(port_name(port.name), port) for port in model.outputs]
         self.results = {model.results[member.port.name]: member for member in self.outputs}
-        wire_name = Identifiers(["arena", "integers", "selftest", "unused"])
+        wire_name = Identifiers(["arena", "integers", "selftest", "unused", *public])
         self.wires = {
             wire: Member(wire_name(f"{instance.name}.{port.name}"), port)
             for instance in model.instances

@@ -26,10 +26,11 @@ _KEYWORDS = """
     static static_assert static_cast struct switch template this thread_local throw true try typedef
     typeid typename typeof typeof_unqual union unsigned using virtual void volatile while xor xor_eq
     BUFSIZ EOF INFINITY NAN NULL complex errno i386 linux main math_errhandling memcpy memset std
-    stderr stdin stdout unix
+    stderr stdin stdout unix EDOM EILSEQ ERANGE fd_set physadr quad signgam
 """.split()
-_STANDARD = re.compile(
-    r"\w+_t|(U?INT\w*|SIZE|FLT|L?DBL|FP|M|HUGE|MATH|EXIT|RAND|SEEK|PTRDIFF|WCHAR|WINT|SIG)_[A-Z0-9_]+"
+_MACRO_OR_TYPE = re.compile(
+    r"\w+_(t|CLASS_COUNT|CLASS_NAMES)"
+    r"|(U?INT\w*|SIZE|FLT|L?DBL|FP|ML?|HUGE|MATH|EXIT|RAND|SEEK|PTRDIFF|WCHAR|WINT|SIG)_[A-Z0-9_]+"
 )
 _TAKEN_PREFIXES = """
     alloca assert ctype endian errno features fenv immintrin inttypes limits locale malloc math
@@ -51,7 +52,7 @@ class Identifiers(Namer):
         super().__init__([*_KEYWORDS, *reserved])
 
     def allows(self, identifier: str) -> bool:
-        return identifier.endswith("_") or not _STANDARD.fullmatch(identifier)
+        return identifier.endswith("_") or not _MACRO_OR_TYPE.fullmatch(identifier)
 
 
 class Locals(Identifiers):
