@@ -59,11 +59,12 @@ class Repositories:
                 message = f"{name} cannot be published, since not every system allows that name"
                 help = "rename it, in UTF-8 and with no `:`, `\\` or `..`"
                 raise mistake("wrong-name", message, Place(str(path)), help)
-        with self._adding(coordinates) as folder:
+        with self._adding(coordinates) as (folder, listing):
             for name, path in files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, folder / name)
-            version = Version(coordinates, folder, list_folder(folder))
+            listing.update(list_folder(folder))
+            version = Version(coordinates, folder, listing)
             if known := self._installed(coordinates):
                 _check_same(coordinates, known.files, version.files, self.local)
                 version = _checked(known, file_digest)
@@ -111,28 +112,30 @@ class Repositories:
                 places = f"{self.local}{f' or in {remote}' if remote else ''}"
                 help = "run `mlbuild install` in its project, or set repository.remote"
                 raise mistake("unknown-dependency", f"{coordinates} is not in {places}", at, help)
-            with self._adding(coordinates) as folder:
+            with self._adding(coordinates) as (folder, listing):
                 for name, digest in _index(content, f"{remote}/{prefix}").items():
                     if not remote.download(f"{prefix}/{digest}", folder / name, digest):
                         message = f"{name} of {coordinates} is damaged or missing in {remote}"
                         help = "have its publisher run `mlbuild deploy` again"
                         raise BuildError(error("damaged", message, at, help))
+                listing.update(list_folder(folder))
         version = self._installed(coordinates)
         assert version is not None
         return version
 
     @contextmanager
-    def _adding(self, coordinates: str) -> Iterator[Path]:
-        """Gives a folder to fill, which then becomes the version unless that exists."""
+    def _adding(self, coordinates: str) -> Iterator[tuple[Path, Listing]]:
+        """Gives a folder and its listing to fill, which become the version unless that exists."""
         name, version = coordinates.split(":")
         staging = self.local / name / f".{version}.partial"
         with locked(self.local / name / f".{version}.lock"):
             shutil.rmtree(staging, ignore_errors=True)
             (staging / "files").mkdir(parents=True)
+            listing: Listing = {}
             try:
-                yield staging / "files"
+                yield staging / "files", listing
                 if not self._installed(coordinates):
-                    (staging / _INDEX).write_bytes(seal(list_folder(staging / "files")))
+                    (staging / _INDEX).write_bytes(seal(listing))
                     staging.rename(self.local / name / version)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
