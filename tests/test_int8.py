@@ -7,9 +7,15 @@ import pytest
 
 from mlbuild.builtin.verify import _losses
 from mlbuild.ir.reference import evaluate
-from mlbuild_c.program import Program
 from support.cases import KINDS, case_model
-from support.models import bundle_of, compiled, model_of, network_text, random_rows, random_weights
+from support.models import (
+    compiled,
+    device_network,
+    model_of,
+    network_text,
+    random_rows,
+    random_weights,
+)
 from support.tools import need_avx2, need_program
 
 INT8 = '[targets.host]\nprecision = "int8"\n'
@@ -28,7 +34,7 @@ def test_c_equals_the_integer_reference_and_is_near_the_float_one(tmp_path, kind
     graph = model.networks["Net"].graph
     weights, inputs = {"Net": random_weights(graph)}, random_rows(graph, 40)
     found = compiled(model, weights, tmp_path, precision="int8").run(inputs)
-    exact = Program(bundle_of(model, weights, precision="int8")).networks["Net"].evaluate(inputs)
+    exact = device_network(model, weights, precision="int8").evaluate(inputs)
     near = errors(found, evaluate(graph, weights["Net"], inputs))
     for stream, port, error in zip(streams, exact, near, strict=True):
         np.testing.assert_array_equal(found[port], exact[port], err_msg=stream)
@@ -42,9 +48,7 @@ def model(tmp_path):
 
 def int8_error(model, weights, training_rows):
     graph = model.networks["Net"].graph
-    network = Program(
-        bundle_of(model, {"Net": weights}, rows=training_rows, precision="int8")
-    ).networks["Net"]
+    network = device_network(model, {"Net": weights}, rows=training_rows, precision="int8")
     inputs = random_rows(graph, 50, seed=5)
     return errors(network.evaluate(inputs), evaluate(graph, weights, inputs))[0]
 
@@ -61,9 +65,7 @@ def test_a_long_tail_that_the_outputs_follow_is_kept(tmp_path):
     graph = (model := model_of(tmp_path, text)).networks["Net"].graph
     weights = random_weights(graph)
     rows = {"x": np.random.default_rng(0).lognormal(size=(500, 3)).astype(np.float32)}
-    network = Program(bundle_of(model, {"Net": weights}, rows=rows, precision="int8")).networks[
-        "Net"
-    ]
+    network = device_network(model, {"Net": weights}, rows=rows, precision="int8")
     assert errors(network.evaluate(rows), evaluate(graph, weights, rows))[0] < 0.04
 
 

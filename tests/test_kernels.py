@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 from mlbuild.ir.memory import Lifetime, plan_memory
-from mlbuild_c.program import Program
 from mlbuild_c.runner import Runner
 from support.builds import BUILDS, SANITIZED, STRICT, kernels_of, platform_for
 from support.cases import case_model
 from support.models import (
-    bundle_of,
+    device_network,
     model_of,
     network_text,
     package_of,
@@ -47,9 +46,7 @@ def test_a_build_is_clean_and_gives_the_same_bits(
     runner = Runner(package_of(model, weights, tmp_path, precision=precision), platform, tmp_path)
     assert runner.check()["kernels"] == kernels_of(build, precision)
     found = runner.run(inputs)
-    expected = (
-        Program(bundle_of(model, weights, precision=precision)).networks["Net"].evaluate(inputs)
-    )
+    expected = device_network(model, weights, precision=precision).evaluate(inputs)
     for stream, (port, values) in zip(streams, expected.items(), strict=True):
         np.testing.assert_array_equal(found[port].view("u4"), values.view("u4"), err_msg=stream)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from mlbuild.ir import ops
 from mlbuild.ir.ops import Op, Shape
@@ -29,6 +30,10 @@ class Node(Struct, frozen=True):
     inputs: tuple[str, ...]
     shape: Shape
     layer: str
+
+    def reading(self, renamed: dict[str, str]) -> "Node":
+        """With other inputs in place of those that are `renamed`."""
+        return replace(self, inputs=tuple(renamed.get(name, name) for name in self.inputs))
 
 
 class Graph(Struct, frozen=True):

@@ -95,11 +95,11 @@ def _without_dropout(graph: Graph) -> Graph:
     source: dict[str, str] = {}
     nodes = []
     for node in graph.nodes:
-        inputs = tuple(source.get(name, name) for name in node.inputs)
+        rewired = node.reading(source)
         if isinstance(node.op, ops.Dropout):
-            source[node.name] = inputs[0]
+            source[node.name] = rewired.inputs[0]
         else:
-            nodes.append(replace(node, inputs=inputs))
+            nodes.append(rewired)
     outputs = {port: source.get(name, name) for port, name in graph.outputs.items()}
     return replace(graph, nodes=tuple(nodes), outputs=outputs)
 

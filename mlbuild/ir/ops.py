@@ -182,6 +182,11 @@ class Binary(_Op, frozen=True):
 
     function: BinaryFunction
 
+    @property
+    def sign(self) -> str:
+        """As Python and C write it."""
+        return {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}[self.function]
+
     def result_shape(self, *shapes: Shape) -> Shape:
         a, b = shapes
         if len(a) != len(b) or any(m != n and 1 not in (m, n) for m, n in zip(a, b, strict=True)):

@@ -6,7 +6,7 @@ from pathlib import Path
 from mlbuild.diagnostics import Place, Problems, listing, mistake, suggest, warning
 from mlbuild.documents import read_text
 from mlbuild.lang.data_location import DataLocation
-from mlbuild.lang.sources import Sources, candidates
+from mlbuild.lang.sources import Sources, candidates, spellings
 from mlbuild.lang.syntax import Syntax, parse
 from mlbuild.lang.variants import Leaf, fused_away
 
@@ -98,13 +98,13 @@ def _marks(
     for tag in file.all("tag"):
         for word in tag.all("target"):
             written = "".join(token.text for token in word)
-            spellings = [
+            readings = [
                 *(f"{subject.name}.{written}" for subject in file.all("qualified")),
                 written,
             ]
             if written[0].isupper():  # a component, as a rule, and not a part of the subject
-                spellings.reverse()
-            names = (n for s in spellings for n in candidates(s, sources.name_of(path), file))
+                readings.reverse()
+            names = (n for r in readings for n in candidates(r, sources.name_of(path), file))
             if name := next(filter(None, (_in_a_component(n, sources) for n in names)), None):
                 yield from ((name, word, mark) for mark in tag.all("mark"))
             else:
@@ -117,7 +117,7 @@ def _in_a_component(name: str, sources: Sources) -> str | None:
     """With its component's own spelling, since a root instance starts in lower case."""
     parts = name.split(".")
     for index, part in enumerate(parts):
-        for spelling in (part, part[:1].upper() + part[1:]):
+        for spelling in spellings(part):
             if sources.path(".".join([*parts[:index], spelling]), ".emadl"):
                 return ".".join([*parts[:index], spelling, *parts[index + 1 :]])
     return None

@@ -29,9 +29,9 @@ class DeviceNetwork:
     @cached_property
     def quantized(self) -> Quantized:
         plan, weights = self.plan, self.weights
-        outputs = {port: plan.copies.get(name, name) for port, name in plan.graph.outputs.items()}
+        outputs = {port: plan.original(name) for port, name in plan.graph.outputs.items()}
         graph = replace(plan.graph, outputs=outputs)
-        names = {plan.copies.get(name, name) for name in plan.in_bytes}
+        names = set(map(plan.original, plan.in_bytes))
 
         def quantize(ranges: Ranges) -> Callable[[Mapping[str, Array]], dict[str, Array]]:
             return partial(evaluate_int8, plan, Quantized(plan, weights, ranges), weights)

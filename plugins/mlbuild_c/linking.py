@@ -8,7 +8,7 @@ from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 from mlbuild.api import BuildError, error
-from mlbuild_c.platforms import PLATFORMS, Platform, execute
+from mlbuild_c.platforms import Platform, execute
 
 _DEFAULTS = ("-std=c99", "-O2", "-ffunction-sections", "-fdata-sections")
 
@@ -29,10 +29,10 @@ def link_program(platform: Platform, code: Path) -> Path:
 
 def linked_sizes(platform: Platform, code: Path, entry: str) -> dict[str, int]:
     """The flash and static RAM of `entry` and of all that it needs from libraries, where known."""
-    if not _dropping(code):
+    if not (dropping := _dropping(code)):
         return {}
     result = code.with_suffix(".alone")
-    alone = *["-nostartfiles"] * platform.is_microcontroller, f"-Wl,-e,{entry}", *_dropping(code)
+    alone = *["-nostartfiles"] * platform.is_microcontroller, f"-Wl,-e,{entry}", *dropping
     _run(platform, code.parent, code, *alone, "-lm", "-o", result)
     with result.open("rb") as file:
         headers = [section.header for section in ELFFile(file).iter_sections()]
@@ -63,7 +63,7 @@ def _run(platform: Platform, folder: Path, *arguments: object) -> None:
         stderr = run.stderr.decode(errors="replace")
         message = f"the package does not compile for {platform.name}"
         help = f"check that the compiler has its C library; if not, {platform.get_compiler}"
-        if platform.name not in PLATFORMS:
+        if platform.is_custom:
             help = "check `flags` and `link`, and list in `files` each file that they name"
         elif "overflowed" in stderr:
             help = "the emulated board has 4 MiB of flash and 4 MiB of RAM: use a smaller network"

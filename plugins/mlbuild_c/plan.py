@@ -27,6 +27,10 @@ class Plan:
     copies: dict[str, str] = field(default_factory=dict)
     """For each value that is not in the graph, the one that it is a copy of."""
 
+    def original(self, name: str) -> str:
+        """The graph's own value, of which this one may be a copy."""
+        return self.copies.get(name, name)
+
     def keeps_scale(self, step: Step) -> bool:
         is_from_bytes = isinstance(step.node.op, MOVES) and step.node.inputs[0] in self.in_bytes
         return is_from_bytes and step.result in self.in_bytes
@@ -61,13 +65,9 @@ def _with_real_inputs(graph: Graph, network: Network) -> Graph:
         is_converted = all(isinstance(node.op, ops.Standardize | ops.Fill) for node in readers)
         if port.domain != "Q" and not is_converted:
             name = f"{port.name} as float"
-            nodes = [_reading(node, {port.name: name}) for node in nodes]
+            nodes = [node.reading({port.name: name}) for node in nodes]
             nodes.insert(0, Node(name, COPY, (port.name,), port.shape, readers[0].layer))
     return replace(graph, nodes=tuple(nodes))
-
-
-def _reading(node: Node, renamed: dict[str, str]) -> Node:
-    return replace(node, inputs=tuple(renamed.get(name, name) for name in node.inputs))
 
 
 def _with_explicit_padding(graph: Graph) -> Graph:
@@ -90,10 +90,9 @@ def _with_explicit_padding(graph: Graph) -> Graph:
         is_rectifier = isinstance(op, ops.Unary) and op.function in ("relu", "relu6", "sigmoid")
         if is_rectifier or (isinstance(op, MOVES) and x in never_negative):
             never_negative.add(node.name)
-        is_padded = isinstance(op, ops.Conv) and any(map(any, op.padding))
         if (
             isinstance(op, ops.Conv)
-            and is_padded
+            and any(map(any, op.padding))
             and (x not in never_negative or shapes[x][-1] < 4)
         ):
             if (maker := makers.get(x)) and is_to_channels_last(maker):
@@ -135,7 +134,7 @@ def _choose_storage(plan: Plan) -> None:
             takes_bytes = gives_bytes = False
         if takes_bytes is not None:
             renamed = {name: stored(name, takes_bytes, node.layer) for name in step.reads}
-            step.node, step.residual = _reading(node, renamed), renamed.get(step.residual or "")
+            step.node, step.residual = node.reading(renamed), renamed.get(step.residual or "")
         steps.append(step)
         in_bytes.update([step.result] * gives_bytes)
     layers = {step.result: step.node.layer for step in steps}

@@ -26,6 +26,11 @@ class Platform:
     get_compiler: str = "install it, or correct `compiler`"
     get_emulator: str = "install it, or correct `run`"
 
+    @property
+    def is_custom(self) -> bool:
+        """Whether the user has described it."""
+        return self.name not in PLATFORMS
+
     def command(self, program: Path) -> list[str]:
         words = self.run if any("{}" in word for word in self.run) else (*self.run, "{}")
         return [word.replace("{}", str(program)) for word in words]
@@ -95,7 +100,7 @@ def platform_of(settings: Settings) -> Platform:
 
 def tool_versions(settings: Settings) -> dict[str, str]:
     chosen = platform_of(settings)
-    if chosen.name not in PLATFORMS:
+    if chosen.is_custom:
         return _board_versions(chosen)
     tools = {"compiler": _version(chosen.compiler, "C compiler", chosen.get_compiler)}
     if chosen.name == "host":

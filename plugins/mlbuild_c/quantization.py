@@ -55,7 +55,7 @@ class Quantized:
                 self.grids[step.result] = self._grid(step.result)
 
     def _grid(self, name: str, least_scale: float = 0.0) -> Grid:
-        low, high = self._ranges[self._plan.copies.get(name, name)]
+        low, high = self._ranges[self._plan.original(name)]
         scale = float(np.float32(max(max(high - low, _LEAST_WIDTH) / 255, least_scale)))
         return Grid(scale, min(255, round(-low / scale)))
 

@@ -13,7 +13,7 @@ from mlbuild.api import BuildError, error
 from mlbuild.api.graphs import render
 from mlbuild.api.packaging import Array
 from mlbuild_c.linking import compile_object, link_program, linked_sizes
-from mlbuild_c.platforms import PLATFORMS, Platform, execute, platform_of
+from mlbuild_c.platforms import Platform, execute, platform_of
 from mlbuild_c.settings import Settings
 from mlbuild_c.spelling import TYPES
 
@@ -76,7 +76,7 @@ class Runner:
             lines = run.stderr.decode(errors="replace").splitlines()[:20]
             message = f"running the package ended with status {run.returncode}"
             help = "do not ship it; the fault lies in the target, the compiler or the emulator"
-            if self._platform.name not in PLATFORMS:
+            if self._platform.is_custom:
                 help = "check `run`, `link` and the stack's size, and list in `files` all they need"
             raise BuildError(error("package-crashed", "\n".join([message, *lines]), help=help))
         return run.stdout

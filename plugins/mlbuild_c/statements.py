@@ -21,12 +21,6 @@ _UNARY: dict[ops.UnaryFunction, str] = {
     "scale": "{x} * {alpha}",
     "shift": "{x} + {alpha}",
 }
-_SIGNS: dict[ops.BinaryFunction, str] = {
-    "add": "+",
-    "subtract": "-",
-    "multiply": "*",
-    "divide": "/",
-}
 
 
 def statements(at: Operands, step: Step) -> list[str]:
@@ -70,7 +64,7 @@ def _map(
         form = "{x}" if op == COPY else _UNARY.get(op.function, f"ml_{op.function}({{x}})")
         value = form.format(x="{1}", alpha=real(op.alpha))
     elif isinstance(op, ops.Binary):
-        views, value = [*views, at.view(node.inputs[1])], f"{{1}} {_SIGNS[op.function]} {{2}}"
+        views, value = [*views, at.view(node.inputs[1])], f"{{1}} {op.sign} {{2}}"
     else:
         strides = tuple(int(axis == op.axis) for axis in range(len(node.shape)))
         roles = ["mean", "scale", *["shift"] * isinstance(op, ops.BatchNorm)]

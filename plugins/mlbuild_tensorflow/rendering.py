@@ -32,12 +32,6 @@ _UNARY: dict[ops.UnaryFunction, str] = {
     "scale": "{x} * {alpha}",
     "shift": "{x} + {alpha}",
 }
-_SIGNS: dict[ops.BinaryFunction, str] = {
-    "add": "+",
-    "subtract": "-",
-    "multiply": "*",
-    "divide": "/",
-}
 
 
 def render_model(name: str, graph: Graph) -> dict[str, str]:
@@ -105,7 +99,7 @@ class _Writer:
             case ops.Unary():
                 return _UNARY[op.function].format(x=x, alpha=op.alpha)
             case ops.Binary():
-                return f"{x} {_SIGNS[op.function]} {self._operand(node.inputs[1])}"
+                return f"{x} {op.sign} {self._operand(node.inputs[1])}"
             case ops.Reduce(function, axis):
                 if function == "argmax":
                     return f"layers.argmax({x}, axis={axis + 1})"

@@ -30,12 +30,6 @@ _UNARY: dict[ops.UnaryFunction, str] = {
     "scale": "{x} * {alpha}",
     "shift": "{x} + {alpha}",
 }
-_SIGNS: dict[ops.BinaryFunction, str] = {
-    "add": "+",
-    "subtract": "-",
-    "multiply": "*",
-    "divide": "/",
-}
 _REDUCE: dict[ops.ReduceFunction, str] = {
     "sum": "{x}.sum({dim}, keepdim=True)",
     "mean": "{x}.mean({dim}, keepdim=True)",
@@ -125,7 +119,7 @@ class _Writer:
             case ops.Unary():
                 return _UNARY[op.function].format(x=x, alpha=op.alpha)
             case ops.Binary():
-                return f"{x} {_SIGNS[op.function]} {self._operand(node.inputs[1])}"
+                return f"{x} {op.sign} {self._operand(node.inputs[1])}"
             case ops.Reduce():
                 return _REDUCE[op.function].format(x=x, dim=op.axis + 1)
             case ops.Reshape():

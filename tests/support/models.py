@@ -14,6 +14,7 @@ from mlbuild.lang.sources import Sources
 from mlbuild.lang.variants import flatten
 from mlbuild.project.bundle import Bundle, Trained
 from mlbuild_c.package import emit
+from mlbuild_c.program import Program
 from mlbuild_c.runner import Runner
 from mlbuild_c.settings import Settings
 from support.tools import need_module, need_program
@@ -112,6 +113,11 @@ def bundle_of(model, weights, name="net", classes=None, rows=None, **settings):
         for network, own in weights.items()
     }
     return Bundle(name, "1", model, trained, Settings(**settings))
+
+
+def device_network(model, weights, **settings):
+    """`Net` as the C code must compute it."""
+    return Program(bundle_of(model, weights, **settings)).networks["Net"]
 
 
 def package_of(model, weights, folder, name="net", classes=None, **settings):
