@@ -5,6 +5,7 @@ from mlbuild.ir.arithmetic import ORDERED, PRECISE, Array
 from mlbuild.ir.calibration import value_ranges
 from mlbuild.ir.inference import for_inference
 from mlbuild.ir.interpreter import run_model, run_wires
+from mlbuild.ir.joining import joined, obstacles
 from mlbuild.ir.memory import Lifetime, plan_memory
 from mlbuild.ir.model import Instance, Model, Network, Wire
 from mlbuild.ir.ports import Port
@@ -28,6 +29,8 @@ __all__ = [
     "apply",
     "evaluate",
     "for_inference",
+    "joined",
+    "obstacles",
     "plan_memory",
     "procedures",
     "random_inputs",

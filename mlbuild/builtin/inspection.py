@@ -9,8 +9,8 @@ from typing import Any
 from mlbuild.builtin.archive import SUMS
 from mlbuild.diagnostics import BuildError, Place, Problems, check_format, error, mistake, warning
 from mlbuild.engine.files import Listing, file_digest, is_inside
+from mlbuild.project.bundle import FORMAT as PACKAGE_FORMAT
 
-PACKAGE_FORMAT = 1
 _DESCRIPTION = "model.json"
 _LARGEST_TEXT = 1 << 26
 

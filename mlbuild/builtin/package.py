@@ -11,15 +11,14 @@ from mlbuild.api import Context
 from mlbuild.api.packaging import Bundle, Model, Trained
 from mlbuild.builtin.archive import write_archive
 from mlbuild.builtin.provenance import now, statement
-from mlbuild.diagnostics import byte_size, listing
+from mlbuild.diagnostics import byte_size, listing, mistake
 from mlbuild.references import resolve
 from mlbuild.runtime.dataset import Dataset
 
 
 def package(context: Context) -> dict[str, Any]:
     params, started = context.params, now()
-    model = msgspec.json.decode(context.inputs["model"].read_bytes(), type=Model)
-    bundle = bundle_of(model, context)
+    bundle = bundle_of(_model(context), context)
     (folder := context.output / params["target"]).mkdir()
     facts = resolve(params["emit"])(bundle, folder) or {}
 
@@ -35,9 +34,19 @@ def package(context: Context) -> dict[str, Any]:
     return {"summary": summary, "path": f"{stem}.tar", "sha256": digest, **facts}
 
 
+def check(context: Context) -> None:
+    bundle, params = bundle_of(_model(context), context), context.params
+    if parts := list(dict.fromkeys(resolve(params["check"])(bundle))):
+        kind, networks = bundle.settings.kind, list(bundle.model.networks)
+        message = f"a target of kind `{kind}` cannot express {listing(parts)}"
+        help = "change these parts, or choose another kind"
+        if networks and bundle.model.name not in networks:
+            help = f'package one network, as with root = "{networks[0]}"; or choose another kind'
+        raise mistake("unsupported", message, ("targets", params["target"]), help)
+
+
 def estimate(context: Context) -> dict[str, Any]:
-    model = msgspec.json.decode(context.inputs["model"].read_bytes(), type=Model)
-    facts = resolve(context.params["estimate"])(bundle_of(model, context))
+    facts = resolve(context.params["estimate"])(bundle_of(_model(context), context))
     sizes = {key: facts[key] for key in _SIZES}
     return {"summary": f"at least {spell_sizes(sizes)}", **sizes}
 
@@ -68,6 +77,10 @@ _SIZES = {"flash": "flash", "ram": "RAM"}
 
 def _classes(dataset: dict[str, Any]) -> dict[str, list[str]]:
     return {port: label["classes"] for port, label in dataset["labels"].items() if label["classes"]}
+
+
+def _model(context: Context) -> Model:
+    return msgspec.json.decode(context.inputs["model"].read_bytes(), type=Model)
 
 
 def _read(path: Path) -> Any:

@@ -19,6 +19,8 @@ def check(build: Build) -> Iterator[Diagnostic | Task]:
         if build.networks:
             at = ("targets", name, "require")
             yield from requirements.unknown_metrics(target.settings.require, measured, at)
+        if target.kind.check and build.is_elaborated:
+            yield _check_task(build, name, spell(target.kind.check))
         if target.kind.estimate and _budget(build, name) and build.is_elaborated:
             yield _size_task(build, name, spell(target.kind.estimate))
         for path in target.kind.files(target.settings):
@@ -33,6 +35,16 @@ def check(build: Build) -> Iterator[Diagnostic | Task]:
             except ProjectError as failure:
                 for found in failure.diagnostics:
                     yield msgspec.structs.replace(found, at=found.at or ("targets", name))
+
+
+def _check_task(build: Build, name: str, check: str) -> Task:
+    return Task(
+        name=f"check:{name}",
+        action="mlbuild.builtin.package:check",
+        params=emit_params(build, name) | {"check": check},
+        inputs={"model": build.model},
+        uses=(check,),
+    )
 
 
 def _size_task(build: Build, name: str, estimate: str) -> Task:

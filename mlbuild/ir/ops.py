@@ -15,7 +15,7 @@ Borders = tuple[tuple[int, int], ...]
 
 UnaryFunction = Literal[
     "relu", "relu6", "leaky_relu", "elu", "gelu", "silu", "sigmoid", "tanh",
-    "exp", "log", "sqrt", "scale", "shift",
+    "exp", "log", "sqrt", "erf", "scale", "shift", "at_least", "at_most",
 ]  # fmt: skip
 BinaryFunction = Literal["add", "subtract", "multiply", "divide"]
 ReduceFunction = Literal["sum", "mean", "max", "argmax"]
@@ -171,7 +171,7 @@ class Recurrent(_Op, frozen=True):
 
 
 class Unary(_Op, frozen=True):
-    """`alpha` is the slope of leaky_relu, the height of elu, and the operand of scale and shift."""
+    """`alpha` is the slope of leaky_relu, the height of elu, or an operand from `scale` on."""
 
     function: UnaryFunction
     alpha: float = 0.0

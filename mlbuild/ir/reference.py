@@ -208,8 +208,11 @@ def _unary(op: ops.Unary, x: Array, using: Arithmetic) -> Array:
         "exp": lambda: using.exp(x),
         "log": lambda: using.log(x),
         "sqrt": lambda: np.sqrt(x),
+        "erf": lambda: using.erf(x),
         "scale": lambda: x * op.alpha,
         "shift": lambda: x + op.alpha,
+        "at_least": lambda: np.where(x < op.alpha, x.dtype.type(op.alpha), x),
+        "at_most": lambda: np.where(x > op.alpha, x.dtype.type(op.alpha), x),
     }
     return functions[op.function]()
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from mlbuild.ir.arithmetic import Array
-from mlbuild.ir.model import Model
+from mlbuild.ir.model import Model, Network
+
+FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,27 @@ class Bundle:
     """For each network that has weights."""
     settings: Any
     """An instance of the target's own schema."""
+
+    def description(self) -> dict[str, Any]:
+        """What the `model.json` of every package holds. A target may add to it."""
+        networks = {}
+        for name, network in self.model.networks.items():
+            networks[name] = _ports(network) | {"parameters": network.graph.parameter_count}
+            if trained := self.trained.get(name):
+                networks[name] |= {"recipe": trained.recipe_hash, "weights": trained.weights_hash}
+                networks[name] |= {"classes": trained.classes, "metrics": trained.metrics}
+        head = {"format": FORMAT, "name": self.name, "version": self.version}
+        return head | {"root": self.model.name} | _ports(self.model) | {"networks": networks}
+
+
+def _ports(owner: Model | Network) -> dict[str, Any]:
+    return {
+        side: [
+            {"name": port.name, "type": port.spell_type(), "dtype": port.dtype, "shape": port.shape}
+            for port in ports
+        ]
+        for side, ports in (("inputs", owner.inputs), ("outputs", owner.outputs))
+    }
 
 
 class Runner(Protocol):

@@ -38,6 +38,8 @@ class Target(Struct, frozen=True, kw_only=True):
     """Files and folders of the project that `load` needs. They are copied to its scratch folder."""
     quantizes: Callable[[Any], bool] = lambda settings: False
     """If so it is given the training split, and `verify` lets its results differ from floats'."""
+    check: Reference | None = None
+    """From a `Bundle` with no weights to the parts that it cannot express, each as a phrase."""
     estimate: Reference | None = None
     """From a `Bundle` with no weights to the least `flash` and `ram`, and those of `layers`.
 

@@ -1,19 +1,17 @@
 """Writes the files of a C package."""
 
 import json
-import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from mlbuild.api.graphs import render
-from mlbuild.api.packaging import Bundle, Port
+from mlbuild.api.graphs import markdown, render
+from mlbuild.api.packaging import Bundle
 from mlbuild_c import platforms, spelling
 from mlbuild_c.known_answers import known_answers
-from mlbuild_c.program import Member, Program
+from mlbuild_c.program import Program
 
 HERE = Path(__file__).parent
-FORMAT = 1
 
 
 def emit(bundle: Bundle, folder: Path) -> dict[str, Any]:
@@ -30,7 +28,7 @@ def emit(bundle: Bundle, folder: Path) -> dict[str, Any]:
         "classes": _class_macros(bundle, program),
         "answers": known_answers(program),
         "c": spelling,
-        "markdown": _markdown,
+        "markdown": markdown,
     }
     templates = {
         f"include/{prefix}.h": "model.h",
@@ -83,42 +81,12 @@ def _class_macros(bundle: Bundle, program: Program) -> dict[str, list[str]]:
 
 
 def _description(bundle: Bundle, program: Program) -> dict[str, Any]:
-    def described(port: Port) -> dict[str, Any]:
-        return {
-            "name": port.name,
-            "type": port.spell_type(),
-            "dtype": port.dtype,
-            "shape": port.shape,
-        }
-
-    def fields(members: list[Member]) -> list[dict[str, Any]]:
-        return [described(member.port) | {"field": member.name} for member in members]
-
-    networks = {}
-    for name, network in bundle.model.networks.items():
-        networks[name] = {
-            "function": program.functions[name].name,
-            "arena": program.functions[name].arenas["arena"],
-            "inputs": list(map(described, network.inputs)),
-            "outputs": list(map(described, network.outputs)),
-            "parameters": network.graph.parameter_count,
-        }
-        if trained := bundle.trained.get(name):
-            networks[name] |= {"recipe": trained.recipe_hash, "weights": trained.weights_hash}
-            networks[name] |= {"classes": trained.classes, "metrics": trained.metrics}
-    return {
-        "format": FORMAT,
-        "name": bundle.name,
-        "version": bundle.version,
-        "prefix": program.prefix,
-        "root": bundle.model.name,
-        "platform": platforms.described(bundle.settings).name,
-        "precision": bundle.settings.precision,
-        "inputs": fields(program.inputs),
-        "outputs": fields(program.outputs),
-        "networks": networks,
-    }
-
-
-def _markdown(text: str) -> str:
-    return re.sub(r"[^\w .,-]|_", lambda found: f"&#{ord(found[0])};", text)
+    described = bundle.description()
+    for name, network in described["networks"].items():
+        function = program.functions[name]
+        network |= {"function": function.name, "arena": function.arenas["arena"]}
+    ports = *described["inputs"], *described["outputs"]
+    for port, member in zip(ports, (*program.inputs, *program.outputs), strict=True):
+        port["field"] = member.name
+    platform, precision = platforms.described(bundle.settings).name, bundle.settings.precision
+    return described | {"prefix": program.prefix, "platform": platform, "precision": precision}

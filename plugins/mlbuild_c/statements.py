@@ -20,6 +20,8 @@ _UNARY: dict[ops.UnaryFunction, str] = {
     "elu": "ml_elu({x}, {alpha})",
     "scale": "{x} * {alpha}",
     "shift": "{x} + {alpha}",
+    "at_least": "ml_at_least({x}, {alpha})",
+    "at_most": "ml_at_most({x}, {alpha})",
 }
 
 

@@ -31,6 +31,9 @@ _UNARY: dict[ops.UnaryFunction, str] = {
     "sqrt": "tf.sqrt({x})",
     "scale": "{x} * {alpha}",
     "shift": "{x} + {alpha}",
+    "erf": "tf.math.erf({x})",
+    "at_least": "tf.maximum({x}, {alpha})",
+    "at_most": "tf.minimum({x}, {alpha})",
 }
 
 

@@ -29,6 +29,9 @@ _UNARY: dict[ops.UnaryFunction, str] = {
     "sqrt": "torch.sqrt({x}.double()).float()",  # the float32 root differs between processors
     "scale": "{x} * {alpha}",
     "shift": "{x} + {alpha}",
+    "erf": "torch.erf({x})",
+    "at_least": "{x}.clamp(min={alpha})",
+    "at_most": "{x}.clamp(max={alpha})",
 }
 _REDUCE: dict[ops.ReduceFunction, str] = {
     "sum": "{x}.sum({dim}, keepdim=True)",

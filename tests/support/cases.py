@@ -109,7 +109,8 @@ def _dense(r):
 
 def _activations(r):
     layers = ["Relu()", "Relu6()", "LeakyRelu(alpha=0.1)", "Elu()", "Elu(alpha=0.5)", "Gelu()"]
-    layers += ["Silu()", "Sigmoid()", "Tanh()", "Dropout()"]
+    layers += ["Silu()", "Sigmoid()", "Tanh()", "Dropout()", 'Unary(function="erf")']
+    layers += ['Unary(function="at_least", alpha=-0.5)', 'Unary(function="at_most", alpha=1.5)']
     return _any_shape(r), f"{_moved(r)} -> ({' | '.join(layers)}) -> Concatenate()"
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 import mlbuild.runtime.framework
 from mlbuild.diagnostics import Problems
+from mlbuild.ir import ops
 from mlbuild.lang.assembly import assemble
 from mlbuild.lang.components import Elaborator
 from mlbuild.lang.layers import BUILT_IN
@@ -20,6 +21,12 @@ from mlbuild_c.settings import Settings
 from support.tools import need_module, need_program
 
 BACKENDS = ("torch", "tensorflow")
+_LAYERS = BUILT_IN | {"Unary": f"{__name__}:unary"}
+
+
+def unary(net, x, *, function: str, alpha: float = 0.0):
+    """A layer for the functions that only an imported network has."""
+    return net.apply(ops.Unary(function, alpha), x)
 
 
 def model_of(folder, text):
@@ -27,7 +34,7 @@ def model_of(folder, text):
     (folder / "Net.emadl").write_text(text, "utf-8")
     problems = Problems()
     sources = Sources({folder: ["Net.emadl"]}, problems)
-    root = Elaborator(sources, BUILT_IN, lambda _: False, problems).root(
+    root = Elaborator(sources, _LAYERS, lambda _: False, problems).root(
         sources.component("Net", None)
     )
     problems.raise_errors()

@@ -33,3 +33,11 @@ def corpus():
     return (
         Path(folder) if folder else _lacking("MLBUILD_EMADL_CORPUS names no EMADL2CPP test files")
     )
+
+
+def need_gpu():
+    """This skips in CI too, which has none."""
+    from mlbuild.builtin.environment import gpus
+
+    if gpus() == "unknown":
+        pytest.skip("there is no NVIDIA GPU")

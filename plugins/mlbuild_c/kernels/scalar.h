@@ -164,6 +164,8 @@ static inline float ml_erf(float x) {
 ML_INLINE float *ml_aligned(float *arena) { return arena + (0 - (uintptr_t)arena) % 64 / sizeof *arena; }
 
 ML_INLINE float ml_sqrt(float x) { return sqrtf(x); }
+ML_INLINE float ml_at_least(float x, float low) { return x < low ? low : x; }
+ML_INLINE float ml_at_most(float x, float high) { return x > high ? high : x; }
 ML_INLINE float ml_relu(float x) { return x > 0.0f ? x : 0.0f; }
 ML_INLINE float ml_relu6(float x) { return x < 6.0f ? ml_relu(x) : 6.0f; }
 ML_INLINE float ml_leaky_relu(float x, float alpha) { return x > 0.0f ? x : x * alpha; }
