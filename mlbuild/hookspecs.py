@@ -21,7 +21,7 @@ PHASES = ("validate", "generate", "train", "package", "verify")
 
 @_hookspec
 def mlbuild_extensions() -> Iterable[Extension] | None:
-    """The backends, targets, layers and data formats that the plugin provides."""
+    """The backends, targets, layers, data formats and model formats that the plugin provides."""
 
 
 @_hookspec

@@ -1,7 +1,7 @@
 """What a plugin needs in order to describe itself and plan tasks. All else in mlbuild is private.
 
 This module loads quickly, since every build imports it. Code that runs inside a task may also use
-`mlbuild.api.graphs`, `mlbuild.api.packaging` and `mlbuild.api.reading`.
+the modules `graphs`, `importing`, `packaging` and `reading` below it.
 """
 
 from mlbuild.data.settings import Dataset
@@ -9,7 +9,7 @@ from mlbuild.diagnostics import BuildError, Diagnostic, Place, ProjectError, err
 from mlbuild.engine.task import Context, Event, Output, Source, Task
 from mlbuild.hookspecs import hookimpl
 from mlbuild.project.build import Build
-from mlbuild.project.extensions import Backend, DataFormat, Layer, Target
+from mlbuild.project.extensions import Backend, DataFormat, Layer, ModelFormat, Target
 from mlbuild.project.settings import TargetSettings
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "Diagnostic",
     "Event",
     "Layer",
+    "ModelFormat",
     "Output",
     "Place",
     "ProjectError",

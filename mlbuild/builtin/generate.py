@@ -11,7 +11,7 @@ import msgspec
 
 from mlbuild import runtime
 from mlbuild.api import Context
-from mlbuild.builtin.initial_weights import copy_initial_weights
+from mlbuild.builtin.initial_weights import write_initial_weights
 from mlbuild.diagnostics import Key, Problems, error, suggest
 from mlbuild.engine.files import digest_of, file_digest, list_folder
 from mlbuild.lang.recipes import Recipe
@@ -36,8 +36,8 @@ def generate(context: Context) -> dict[str, Any]:
     if data := context.inputs.get("data"):
         _check_data(recipe, json.loads((data / "dataset.json").read_bytes()), params)
         plain["data"] = digest_of(context.files["data"])
-    if earlier := context.inputs.get("initial weights"):
-        plain["initial_weights"] = file_digest(copy_initial_weights(earlier, recipe, context))
+    if initial := write_initial_weights(recipe, context):
+        plain["initial_weights"] = file_digest(initial)
     recipe_hash = digest_of(plain)
     del plain["graph"]  # model.py is the graph
 

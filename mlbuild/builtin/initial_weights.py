@@ -1,4 +1,4 @@
-"""Picks, from the weights of an earlier training, those that a network can start from."""
+"""Gathers the weights that a network starts from: imported, or of an earlier training."""
 
 from pathlib import Path
 
@@ -7,12 +7,25 @@ import safetensors.numpy
 
 from mlbuild.api import Context, Place, warning
 from mlbuild.diagnostics import listing, mistake
+from mlbuild.ir.arithmetic import Array
 from mlbuild.ir.graph import owner
 from mlbuild.lang.recipes import Recipe
+from mlbuild.project.importing import imported_weights
 from mlbuild.runtime.initializers import INITIAL_WEIGHTS
 
 
-def copy_initial_weights(path: Path, recipe: Recipe, context: Context) -> Path:
+def write_initial_weights(recipe: Recipe, context: Context) -> Path | None:
+    files = (path for name, path in context.inputs.items() if name.startswith("imported "))
+    weights = imported_weights(recipe.graph, files)
+    if earlier := context.inputs.get("initial weights"):
+        weights |= _fitting(earlier, recipe, context)
+    if not weights:
+        return None
+    (context.output / INITIAL_WEIGHTS).write_bytes(safetensors.numpy.save(weights))
+    return context.output / INITIAL_WEIGHTS
+
+
+def _fitting(path: Path, recipe: Recipe, context: Context) -> dict[str, Array]:
     """A layer is taken if the file has all its tensors, by name and shape."""
     at, wanted = Place(str(path)), recipe.graph.parameters
     try:
@@ -33,5 +46,4 @@ def copy_initial_weights(path: Path, recipe: Recipe, context: Context) -> Path:
     if fresh:
         message = f"nothing here fits {listing(sorted(fresh))}, which will start afresh"
         context.diagnostics.append(warning("fresh-layers", message, at))
-    (context.output / INITIAL_WEIGHTS).write_bytes(safetensors.numpy.save(taken))
-    return context.output / INITIAL_WEIGHTS
+    return taken

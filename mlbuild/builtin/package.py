@@ -10,6 +10,7 @@ import safetensors.numpy
 from mlbuild.api import Context
 from mlbuild.api.packaging import Bundle, Model, Trained
 from mlbuild.builtin.archive import write_archive
+from mlbuild.builtin.package_source import write_source
 from mlbuild.builtin.provenance import now, statement
 from mlbuild.diagnostics import byte_size, listing, mistake
 from mlbuild.references import resolve
@@ -21,6 +22,7 @@ def package(context: Context) -> dict[str, Any]:
     bundle = bundle_of(_model(context), context)
     (folder := context.output / params["target"]).mkdir()
     facts = resolve(params["emit"])(bundle, folder) or {}
+    write_source(bundle, context, folder)
 
     receipts = {n: _read(context.inputs[f"trained/{n}"] / "receipt.json") for n in bundle.trained}
     stem = f"{bundle.name}-{bundle.version}-{params['target']}"
@@ -60,12 +62,13 @@ def bundle_of(model: Model, context: Context) -> Bundle:
     for name in model.networks:
         if folder := inputs.get(f"trained/{name}"):
             receipt, data = _read(folder / "receipt.json"), inputs.get(f"data of {name}")
+            labels = inputs.get(f"classes of {name}")  # imported weights may have had no data
             trained[name] = Trained(
                 weights=safetensors.numpy.load_file(folder / "weights.safetensors"),
                 weights_hash=receipt["weights"],
                 recipe_hash=receipt["recipe"],
-                classes=_classes(_read(inputs[f"classes of {name}"])),
-                metrics=_read(folder / "metrics.json")["test"],
+                classes=_classes(_read(labels)) if labels else {},
+                metrics=_read(folder / "metrics.json")["test"] if labels else {},
                 inputs=Dataset(data).splits["train"].inputs if data else None,
             )
     settings = msgspec.convert(params["settings"], resolve(params["schema"]))

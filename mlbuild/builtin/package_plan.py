@@ -8,33 +8,82 @@ import msgspec
 
 from mlbuild.api import Build, Diagnostic, Output, ProjectError, Source, Task, error
 from mlbuild.builtin import requirements
+from mlbuild.builtin.training_plan import AS_IT_IS
 from mlbuild.engine.task import Requirement
+from mlbuild.project.libraries import needed_versions
 from mlbuild.project.outline import ELABORATION
 from mlbuild.references import spell
 
 
 def check(build: Build) -> Iterator[Diagnostic | Task]:
-    measured = {name for network in build.trained.values() for name in network.metrics} - {"loss"}
     for name, target in build.manifest.targets.items():
-        if build.networks:
-            at = ("targets", name, "require")
-            yield from requirements.unknown_metrics(target.settings.require, measured, at)
-        if target.kind.check and build.is_elaborated:
-            yield _check_task(build, name, spell(target.kind.check))
-        if target.kind.estimate and _budget(build, name) and build.is_elaborated:
-            yield _size_task(build, name, spell(target.kind.estimate))
+        at = ("targets", name)
+        try:
+            _libraries(build, name)
+        except ProjectError as failure:
+            yield from failure.diagnostics
+            continue
+        if name in build.roots:
+            yield from _check_root(build, name)
+        for size in {"flash", "ram"} - {*target.kind.sizes}:
+            if getattr(target.settings.budget, size) is not None:
+                message = f"a target of kind `{target.kind.name}` does not measure `{size}`"
+                yield error("unsupported", message, (*at, "budget", size), "remove this bound")
         for path in target.kind.files(target.settings):
             if PurePath(path).anchor or ".." in PurePath(path).parts:
                 message, help = f"`{path}` is outside the project", "move it into the project"
-                yield error("wrong-value", message, ("targets", name), help)
+                yield error("wrong-value", message, at, help)
             else:
-                yield from build.manifest.missing(path, ("targets", name))
+                yield from build.manifest.missing(path, at)
         if "verify" in build.phases:
             try:
                 target.kind.tools(target.settings)
             except ProjectError as failure:
                 for found in failure.diagnostics:
-                    yield msgspec.structs.replace(found, at=found.at or ("targets", name))
+                    yield msgspec.structs.replace(found, at=found.at or at)
+
+
+def _check_root(build: Build, name: str) -> Iterator[Diagnostic | Task]:
+    target, networks, at = (
+        build.manifest.targets[name],
+        build.roots[name].networks,
+        ("targets", name),
+    )
+    kept = [each for each in networks if each in build.weight_tasks and each not in build.trained]
+    measured = {
+        m for each in networks if each in build.trained for m in build.networks[each].metrics
+    }
+    if kept and target.kind.quantizes(target.settings):
+        yield error("no-data", f"{kept[0]} has no data to be quantised by", at, AS_IT_IS)
+    if kept and target.settings.require:
+        yield error(
+            "no-data", f"{kept[0]} has no data to be measured on", (*at, "require"), AS_IT_IS
+        )
+    elif networks:
+        require = target.settings.require
+        yield from requirements.unknown_metrics(require, measured - {"loss"}, (*at, "require"))
+    if target.kind.check:
+        yield _check_task(build, name, spell(target.kind.check))
+    if target.kind.estimate and _budget(build, name):
+        yield _size_task(build, name, spell(target.kind.estimate))
+
+
+def _libraries(build: Build, name: str) -> dict[str, str]:
+    kind = build.manifest.targets[name].kind
+    return needed_versions(kind.libraries, f"a target of kind `{kind.name}`", ("targets", name))
+
+
+def running_tools(build: Build, name: str) -> dict[str, str]:
+    target = build.manifest.targets[name]
+    return target.kind.tools(target.settings) | _libraries(build, name)
+
+
+def _model(build: Build, name: str) -> dict[str, Source | Output]:
+    return {"model": Output(ELABORATION, build.root_of(name).file)}
+
+
+def _recipe(network: str) -> dict[str, Source | Output]:
+    return {f"recipe of {network}": Output(ELABORATION, f"networks/{network}.json", derived=True)}
 
 
 def _check_task(build: Build, name: str, check: str) -> Task:
@@ -42,7 +91,7 @@ def _check_task(build: Build, name: str, check: str) -> Task:
         name=f"check:{name}",
         action="mlbuild.builtin.package:check",
         params=emit_params(build, name) | {"check": check},
-        inputs={"model": build.model},
+        inputs=_model(build, name),
         uses=(check,),
     )
 
@@ -52,7 +101,7 @@ def _size_task(build: Build, name: str, estimate: str) -> Task:
         name=f"size:{name}",
         action="mlbuild.builtin.package:estimate",
         params=emit_params(build, name) | {"estimate": estimate},
-        inputs={"model": build.model},
+        inputs=_model(build, name),
         uses=(estimate,),
         requirements=_budget(build, name),
     )
@@ -64,12 +113,15 @@ def _budget(build: Build, name: str, *result: str) -> tuple[Requirement, ...]:
 
 
 def package_task(build: Build, name: str) -> Task:
-    target = build.manifest.targets[name]
+    target, networks = build.manifest.targets[name], build.root_of(name).networks
+    inputs = _model(build, name) | trained_inputs(build, name, networks)
+    for network in (each for each in networks if each in build.trained):
+        inputs |= _recipe(network)
     return Task(
         name=f"package:{name}",
         action="mlbuild.builtin.package:package",
         params=emit_params(build, name),
-        inputs={"model": build.model} | trained_inputs(build, name, build.trained),
+        inputs=inputs,
         uses=(spell(target.kind.emit),),
         is_shared=True,
         output="packages",
@@ -80,19 +132,17 @@ def package_task(build: Build, name: str) -> Task:
 
 def verify_task(build: Build, name: str) -> Task:
     target, at = build.manifest.targets[name], ("targets", name, "require")
-    inputs: dict[str, Source | Output] = {
-        "model": build.model,
-        "package": Output(f"package:{name}", name),
-    }
-    inputs |= running_inputs(build, name)
+    inputs = _model(build, name) | running_inputs(build, name)
+    inputs["package"] = Output(f"package:{name}", name)
     bounds = list(_budget(build, name, "linked") if target.kind.estimate else ())
-    for network, outline in build.trained.items():
+    for network in (each for each in build.root_of(name).networks if each in build.weight_tasks):
+        if (outline := build.trained.get(network)) is None:
+            inputs[f"weights of {network}"] = Output(f"keep:{network}", "weights.safetensors", True)
+            continue
         inputs[f"outputs of {network}"] = Output(
             f"train:{network}", "outputs.safetensors", derived=True
         )
-        inputs[f"recipe of {network}"] = Output(
-            ELABORATION, f"networks/{network}.json", derived=True
-        )
+        inputs |= _recipe(network)
         inputs[f"data of {network}"] = Output(f"prepare:{network}")
         if target.kind.quantizes(target.settings):
             inputs[f"metrics of {network}"] = Output(
@@ -105,7 +155,7 @@ def verify_task(build: Build, name: str) -> Task:
         action="mlbuild.builtin.verify:verify",
         params=running_params(build, name) | _target_params(build, name),
         inputs=inputs,
-        tools=target.kind.tools(target.settings),
+        tools=running_tools(build, name),
         uses=(spell(target.kind.load),),
         report=("packages", name),
         requirements=tuple(bounds),
@@ -125,8 +175,10 @@ def running_inputs(build: Build, name: str) -> dict[str, Source | Output]:
 def trained_inputs(build: Build, name: str, networks: Iterable[str]) -> dict[str, Source | Output]:
     target = build.manifest.targets[name]
     inputs: dict[str, Source | Output] = {}
-    for network in (each for each in networks if each in build.trained):
-        inputs[f"trained/{network}"] = Output(f"train:{network}")
+    for network in (each for each in networks if each in build.weight_tasks):
+        inputs[f"trained/{network}"] = Output(build.weight_tasks[network])
+        if network not in build.trained:
+            continue
         inputs[f"classes of {network}"] = Output(f"prepare:{network}", "dataset.json", derived=True)
         if target.kind.quantizes(target.settings):
             inputs[f"data of {network}"] = Output(f"prepare:{network}", derived=True)

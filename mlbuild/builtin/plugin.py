@@ -31,6 +31,9 @@ def mlbuild_generate(build: Build) -> Iterator[Task]:
 def mlbuild_train(build: Build) -> Iterator[Diagnostic | Task]:
     for name in build.trained:
         yield from training_plan.plan_training(build, name)
+    for name in build.weight_tasks:
+        if name not in build.trained:
+            yield training_plan.keep_task(build, name)
 
 
 @hookimpl

@@ -4,7 +4,13 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from mlbuild.api import Build, Diagnostic, Output, Place, Source, Task
-from mlbuild.builtin.package_plan import emit_params, running_inputs, running_params, trained_inputs
+from mlbuild.builtin.package_plan import (
+    emit_params,
+    running_inputs,
+    running_params,
+    running_tools,
+    trained_inputs,
+)
 from mlbuild.project.outline import ELABORATION
 from mlbuild.references import spell
 
@@ -16,10 +22,12 @@ def check(build: Build) -> Iterator[Diagnostic]:
 
 
 def plan(build: Build, name: str) -> Iterator[Task]:
-    target = build.manifest.targets[name]
+    target, root = build.manifest.targets[name], build.root_of(name)
     for test, stream in build.streams.items():
+        if not root.holds(stream.instance):
+            continue
         inputs: dict[str, Source | Output] = {"test": Output(ELABORATION, f"streams/{test}.json")}
-        if stream.is_of_root:
+        if stream.instance == root.instance:
             inputs["package"] = Output(f"package:{name}", name)
         else:
             inputs |= trained_inputs(build, name, stream.networks)
@@ -32,7 +40,7 @@ def plan(build: Build, name: str) -> Iterator[Task]:
             action="mlbuild.builtin.stream:run",
             params=emit_params(build, name) | running_params(build, name),
             inputs=inputs | running_inputs(build, name),
-            tools=target.kind.tools(target.settings),
+            tools=running_tools(build, name),
             uses=(spell(target.kind.emit), spell(target.kind.load)),
             report=("packages", name, "streams", test),
         )

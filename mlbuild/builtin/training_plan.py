@@ -6,16 +6,19 @@ from typing import Any
 from mlbuild.api import Build, Diagnostic, Output, Place, ProjectError, Source, Task, error, warning
 from mlbuild.builtin import adoption, requirements
 from mlbuild.builtin.environment import RUNTIME_LIBRARIES, gpus, interpreter, training_environment
+from mlbuild.project.import_plan import imported
 from mlbuild.project.outline import ELABORATION
 from mlbuild.references import spell
+
+AS_IT_IS = "give it a `dataset`; config = { num_epoch = 0 } keeps its weights as they are"
 
 
 def check(build: Build) -> Iterator[Diagnostic]:
     manifest, backend = build.manifest, build.manifest.backend
-    level, at = backend.settings.reproducibility, ("backend", "reproducibility")
-    if level not in backend.kind.environment:
+    if (level := backend.settings.reproducibility) not in backend.kind.environment:
+        message = f"the backend `{backend.kind.name}` is not `{level}`"
         help = f"choose {' or '.join(backend.kind.environment)}"
-        yield error("unsupported", f"the backend `{backend.kind.name}` is not `{level}`", at, help)
+        yield error("unsupported", message, ("backend", "reproducibility"), help)
     for name, network in build.trained.items():
         key = ("components", network.component)
         require = build.settings_of(name).require
@@ -24,6 +27,10 @@ def check(build: Build) -> Iterator[Diagnostic]:
             yield from manifest.missing(
                 network.initial_weights, (*key, "config", "initial_weights")
             )
+    for name in build.weight_tasks.keys() - build.trained.keys():
+        if build.settings_of(name).require:
+            at = ("components", build.networks[name].component, "require")
+            yield error("no-data", f"{name} has no data to be measured on", at, AS_IT_IS)
     # Adopted weights need no framework, and whether they still hold is known only after generating.
     if "train" in build.phases and not all(_pinned(build, name) for name in build.trained):
         yield from _check_environment(build)
@@ -76,9 +83,25 @@ def _pinned(build: Build, name: str) -> str | None:
     )
 
 
+def keep_task(build: Build, name: str) -> Task:
+    return Task(
+        name=build.weight_tasks[name],
+        action="mlbuild.builtin.keep:keep",
+        inputs=_network_inputs(build, name),
+        output=f"trained/{name}",
+        report=("components", name),
+    )
+
+
+def _network_inputs(build: Build, name: str) -> dict[str, Source | Output]:
+    imports = build.networks[name].imports
+    weights = {f"imported {each}": imported(each, "weights.safetensors") for each in imports}
+    return {"network": Output(ELABORATION, f"networks/{name}.json"), **weights}
+
+
 def generate_task(build: Build, name: str) -> Task:
     backend, network = build.manifest.backend, build.networks[name]
-    inputs: dict[str, Source | Output] = {"network": Output(ELABORATION, f"networks/{name}.json")}
+    inputs = _network_inputs(build, name)
     if name in build.datasets:
         inputs["data"] = Output(f"prepare:{name}")
     if network.initial_weights:

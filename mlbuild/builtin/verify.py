@@ -13,6 +13,8 @@ from mlbuild.api import BuildError, Context, Diagnostic, error, warning
 from mlbuild.api.packaging import Array, Model, Runner, Wire, evaluate, random_inputs, run_model
 from mlbuild.builtin.package import spell_sizes
 from mlbuild.builtin.running import runner_of
+from mlbuild.ir.comparison import largest_difference
+from mlbuild.ir.samples import affordable_rows
 from mlbuild.runtime.dataset import Dataset, Split
 from mlbuild.runtime.metrics import Meter
 
@@ -41,8 +43,10 @@ def verify(context: Context) -> dict[str, Any]:
             recipe = json.loads(inputs[f"recipe of {name}"].read_bytes())
             metrics[name] = _measure(runner, name, data, recipe)
         else:
-            given = random_inputs(network.inputs, _MODEL_ROWS)
-            expected = evaluate(network.graph, {}, given)
+            file = inputs.get(f"weights of {name}")
+            weights = safetensors.numpy.load_file(file) if file else {}
+            given = random_inputs(network.inputs, affordable_rows(network.graph, _MODEL_ROWS))
+            expected = evaluate(network.graph, weights, given)
         found, tolerance = runner.run_network(name, given), TOLERANCE
         if before := inputs.get(f"metrics of {name}"):  # it is quantised
             tolerance = sys.float_info.max
@@ -55,8 +59,9 @@ def verify(context: Context) -> dict[str, Any]:
     given = _model_inputs(model, tests)
     expected = run_model(model, given, runner.run_network)
     _compare(f"the sources of {model.name}", expected, runner.run(given), TOLERANCE / 100)
+    has_weights = any(network.graph.parameters for network in model.networks.values())
     return {
-        "summary": _summary(metrics, deviation, facts),
+        "summary": _summary(metrics, deviation if has_weights else None, facts),
         "metrics": metrics,
         "deviation": deviation,
     } | facts
@@ -107,23 +112,23 @@ def _compare(
     """The largest difference, as a share of the largest value. Whole numbers must be equal."""
     worst = 0.0
     for port, values in expected.items():
-        want, have = values.astype(float), found[port].reshape(values.shape).astype(float)
-        scale = np.abs(want[np.isfinite(want)]).max(initial=1e-6)
-        with np.errstate(invalid="ignore"):
-            is_equal = (want == have) | (np.isnan(want) & np.isnan(have))
-            shares = np.nan_to_num(np.where(is_equal, 0, np.abs(want - have) / scale), nan=np.inf)
-        if shares.max() > (tolerance if values.dtype.kind == "f" else 0):
-            at = np.unravel_index(shares.argmax(), shares.shape)
-            numbers = f"{have[at]:.7g} against {want[at]:.7g} in sample {at[0] + 1}"
+        have = found[port].reshape(values.shape)
+        share, at = largest_difference(values, have)
+        if share > (tolerance if values.dtype.kind == "f" else 0):
+            numbers = f"{float(have[at]):.7g} against {float(values[at]):.7g} in sample {at[0] + 1}"
             message = f"the package disagrees with {what} on `{port}`: {numbers}"
             help = "do not ship it; the fault lies in the target, the backend or the compiler"
             raise BuildError(error("package-differs", message, help=help))
-        worst = max(worst, float(shares.max()))
+        worst = max(worst, share)
     return worst
 
 
-def _summary(metrics: dict[str, dict[str, float]], deviation: float, facts: dict[str, Any]) -> str:
-    words = "self-test passed" + f", within {deviation:.0e} of the trained model" * bool(metrics)
+def _summary(
+    metrics: dict[str, dict[str, float]], deviation: float | None, facts: dict[str, Any]
+) -> str:
+    words = "self-test passed"
+    if deviation is not None:
+        words += f", within {deviation:.0e} of the trained model"
     if len(metrics) == 1:
         (only,) = metrics.values()
         name = "accuracy" if "accuracy" in only else "rmse"

@@ -15,7 +15,6 @@ from mlbuild.ir.graph import Graph, multiply_adds
 from mlbuild.ir.model import Model
 from mlbuild.ir.ops import spell_shape
 from mlbuild.project.bundle import Bundle
-from mlbuild.project.manifest import Manifest
 from mlbuild.project.outline import ELABORATION
 from mlbuild.project.session import Session
 from mlbuild.references import resolve, spell
@@ -35,7 +34,7 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
     session.stop_at_errors()
     model = read_model(session)
     layers = {name: _layers(network.graph) for name, network in model.networks.items()}
-    sizes = _sizes(session.manifest, model)
+    sizes = _sizes(session)
     if not console.as_json:
         console.write("\n".join(_lines(model, layers, sizes)))
     ports = {
@@ -45,19 +44,21 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
     return {"root": {"name": model.name, **ports}, "layers": layers, "sizes": sizes}
 
 
-def read_model(session: Session) -> Model:
+def read_model(session: Session, target: str | None = None) -> Model:
+    """The root, or what a target packages in its place."""
     if not session.runs or ELABORATION not in session.engine.results:
         raise mistake("missing-key", "this project has no root", ("project",), "name one with -r")
-    content = (session.engine.folder_of(ELABORATION) / "model.json").read_bytes()
+    file = session.outline.roots[target].file if target else "model.json"
+    content = (session.engine.folder_of(ELABORATION) / file).read_bytes()
     return msgspec.json.decode(content, type=Model)
 
 
-def _sizes(manifest: Manifest, model: Model) -> dict[str, dict[str, Any]]:
+def _sizes(session: Session) -> dict[str, dict[str, Any]]:
     """For each target that can tell them from shapes."""
-    project = manifest.project
+    manifest, project = session.manifest, session.manifest.project
     return {
         name: resolve(spell(target.kind.estimate))(
-            Bundle(project.name, project.version, model, {}, target.settings)
+            Bundle(project.name, project.version, read_model(session, name), {}, target.settings)
         )
         for name, target in manifest.targets.items()
         if target.kind.estimate
@@ -101,7 +102,7 @@ def _lines(
         for layer, row in table.items():
             counts = [row["parameters"], row["multiply_adds"]]
             for target in sizes.values():
-                own = target["layers"][name].get(layer, {})  # one that is fused has none
+                own = target["layers"].get(name, {}).get(layer, {})  # one that is fused has none
                 counts += [own.get("flash"), own.get("ram")]
             cells = ("" if count is None else f"{count:,}" for count in counts)
             body.append([layer, spell_shape(row["shape"]), *cells])

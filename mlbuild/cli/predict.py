@@ -42,7 +42,7 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
     source, output = (session.options.directory / path for path in (given.file, given.output))
     _check(session, source, output, given.target)
     build = session.validate("package" if given.target else "train")
-    model = read_model(session)
+    model = read_model(session, given.target)
     inputs = read_prediction_inputs(session, model, source)
     session.finish(build)
     if given.target:
@@ -74,10 +74,8 @@ def _run_reference(
     session: Session, build: Build, model: Model, inputs: dict[str, Array]
 ) -> dict[str, Array]:
     weights = {
-        name: safetensors.numpy.load_file(
-            session.engine.folder_of(f"train:{name}") / "weights.safetensors"
-        )
-        for name in build.trained
+        name: safetensors.numpy.load_file(session.engine.folder_of(task) / "weights.safetensors")
+        for name, task in build.weight_tasks.items()
     }
 
     def run_network(name: str, given: Mapping[str, Array]) -> dict[str, Array]:

@@ -1,6 +1,5 @@
 """Builds a graph op by op, checking shapes as it goes. Layers are functions over a `Builder`."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,8 +7,6 @@ from dataclasses import dataclass
 from mlbuild.ir import ops
 from mlbuild.ir.graph import Graph, Node, Parameter, Start
 from mlbuild.ir.ops import LayerError, Op, Shape, spell_shape
-
-MAX_ELEMENTS = 2**31 - 1  # generated C indexes with 32 bits
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ class Builder:
     def apply(self, op: Op, *inputs: Value, part: str = "") -> Value:
         """Append an op. Its value is named after the layer and `part`."""
         shape = op.result_shape(*(value.shape for value in inputs))
-        _check_size(shape)
+        ops.check_size(shape)
         name = stem = self._named(part)
         while name in self._names:
             self._uses[f"{stem}_"] += 1
@@ -57,9 +54,12 @@ class Builder:
         self, role: str, shape: Shape, start: Start, *, trainable: bool = True, part: str = ""
     ) -> Value:
         """A tensor stored as `<layer>.<role>`, for use in a `Binary` op."""
-        _check_size(shape)
+        return self.stored(role, Parameter(shape, start, trainable), part)
+
+    def stored(self, role: str, parameter: Parameter, part: str = "") -> Value:
+        ops.check_size(shape := parameter.shape)
         name = f"{self._named(part)}.{role}"
-        known = self._parameters.setdefault(name, Parameter(shape, start, trainable))
+        known = self._parameters.setdefault(name, parameter)
         if known.shape != shape:
             message = f"has weights of {spell_shape(known.shape)}, and needs {spell_shape(shape)}"
             raise LayerError(f"{message} here", "give each use of one layer the same input shape")
@@ -121,9 +121,3 @@ class Builder:
 
     def _named(self, part: str) -> str:
         return f"{self.layer}_{part}" if part else self.layer
-
-
-def _check_size(shape: Shape) -> None:
-    if not 0 < math.prod(shape) <= MAX_ELEMENTS:
-        message = f"needs a tensor of {spell_shape(shape)}"
-        raise LayerError(message, f"a tensor holds from 1 to {MAX_ELEMENTS:,} values")

@@ -20,6 +20,8 @@ class Parameter(Struct, frozen=True):
     shape: Shape
     start: Start
     trainable: bool = True
+    origin: str = ""
+    """If it is imported, the digest of the values that it starts from."""
 
 
 class Node(Struct, frozen=True):

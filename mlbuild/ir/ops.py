@@ -21,6 +21,7 @@ BinaryFunction = Literal["add", "subtract", "multiply", "divide"]
 ReduceFunction = Literal["sum", "mean", "max", "argmax"]
 Cell = Literal["rnn", "gru", "lstm"]
 GATES: dict[Cell, int] = {"rnn": 1, "gru": 3, "lstm": 4}
+MAX_ELEMENTS = 2**31 - 1  # generated C indexes with 32 bits
 
 
 class LayerError(Exception):
@@ -33,6 +34,12 @@ class LayerError(Exception):
 
 def spell_shape(shape: Shape) -> str:
     return "{" + ",".join(map(str, shape)) + "}"
+
+
+def check_size(shape: Shape) -> None:
+    if not 0 < math.prod(shape) <= MAX_ELEMENTS or min(shape, default=1) < 1:
+        message = f"needs a tensor of {spell_shape(shape)}"
+        raise LayerError(message, f"a tensor holds from 1 to {MAX_ELEMENTS:,} values")
 
 
 def squeezed(shape: Shape) -> Shape:

@@ -7,9 +7,18 @@ from collections.abc import Iterable
 import numpy as np
 
 from mlbuild.ir.arithmetic import Array
+from mlbuild.ir.graph import Graph, multiply_adds
 from mlbuild.ir.ports import Port
 
 _OPEN_WIDTH = {"Q": 4, "Z": 16, "B": 1}  # of a range that has no end
+_MOST_MULTIPLY_ADDS = 10**9
+
+
+def affordable_rows(graph: Graph, most: int) -> int:
+    """As many as the reference evaluates in about a second, and at least 2."""
+    shapes = graph.shapes()
+    work = 1 + sum(multiply_adds(node, shapes) for node in graph.nodes)
+    return min(most, max(2, _MOST_MULTIPLY_ADDS // work))
 
 
 def random_inputs(ports: Iterable[Port], count: int) -> dict[str, Array]:

@@ -9,7 +9,14 @@ from mlbuild.ir.model import Wire
 from mlbuild.lang.connectors import connect
 from mlbuild.lang.constants import Scope
 from mlbuild.lang.fusion import fused
-from mlbuild.lang.interfaces import Declared, Interface, bind, element_names, read_interface
+from mlbuild.lang.interfaces import (
+    Declared,
+    Interface,
+    bind,
+    element_names,
+    interface_of,
+    read_interface,
+)
 from mlbuild.lang.math_statements import assigned_names, build_procedure
 from mlbuild.lang.networks import build_network
 from mlbuild.lang.sources import Definition, Sources
@@ -48,6 +55,10 @@ class Elaborator:
     def _variant(self, definition: Definition, scope: Scope) -> Variant:
         key = definition.name, *scope.values()
         if key not in self._variants:
+            if network := definition.imported:
+                interface = interface_of(network, definition.node)
+                variant = Variant(definition, scope, interface, network.graph)
+                return self._variants.setdefault(key, variant)
             interface = read_interface(definition.node, scope)
             variant = self._variants[key] = Variant(definition, scope, interface)
             own = Problems()

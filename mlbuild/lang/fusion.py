@@ -31,13 +31,8 @@ def fused(composite: Variant) -> Graph:
             net.layer = layers[leaf.variant, node.layer]
             for name in node.inputs:
                 if parameter := graph.parameters.get(name):
-                    values[name] = net.parameter(
-                        name.rpartition(".")[2],
-                        parameter.shape,
-                        parameter.start,
-                        trainable=parameter.trainable,
-                        part=_part(owner(name), node.layer),
-                    )
+                    role, part = name.rpartition(".")[2], _part(owner(name), node.layer)
+                    values[name] = net.stored(role, parameter, part)
             inputs = (values[name] for name in node.inputs)
             values[node.name] = net.apply(node.op, *inputs, part=_part(node.name, node.layer))
         wires |= {Wire(leaf.path, port): values[name] for port, name in graph.outputs.items()}

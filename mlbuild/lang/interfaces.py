@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from mlbuild.diagnostics import Diagnostic, plural, warning
-from mlbuild.ir.builder import MAX_ELEMENTS
+from mlbuild.ir.model import Network
+from mlbuild.ir.ops import MAX_ELEMENTS
 from mlbuild.ir.ports import Domain, Port
 from mlbuild.lang import constants
 from mlbuild.lang.constants import Constant, Scope
@@ -62,6 +63,14 @@ def read_interface(component: Syntax, scope: Scope) -> Interface:
         is_input = node.one("direction").children[0].text == "in"
         declared[node.name] = Declared(is_input, bool(node.find("count")), ports, node.one("NAME"))
     return Interface(declared)
+
+
+def interface_of(network: Network, node: Syntax) -> Interface:
+    """Of one that is imported."""
+    sides = (True, network.inputs), (False, network.outputs)
+    return Interface(
+        {p.name: Declared(is_input, False, (p,), node) for is_input, ports in sides for p in ports}
+    )
 
 
 def element_names(node: Syntax, scope: Scope, pattern: str, first: int) -> list[str]:

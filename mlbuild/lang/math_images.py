@@ -1,6 +1,6 @@
 """`scaleCube(image, channel axis, height, width)`: bilinear resizing, between pixels' centres."""
 
-from mlbuild.ir.builder import MAX_ELEMENTS
+from mlbuild.ir.ops import MAX_ELEMENTS
 from mlbuild.ir.procedures import Constant, Expression
 from mlbuild.lang import constants
 from mlbuild.lang.math_expressions import Lowering, Tensor, call, converted, element, stored, whole

@@ -57,6 +57,12 @@ class Recipe(msgspec.Struct, frozen=True):
     """For each input that is normalised: its layer and its axis."""
     tokens: list[str]
 
+    def settings(self) -> dict[str, Any]:
+        """All of the configuration that can change the weights."""
+        frozen = {owner(name) for name, each in self.parameters.items() if "frozen" in each}
+        loss = next(iter(self.objectives.values())).loss
+        return self.config | {"loss": loss, "freeze": sorted(frozen)}
+
 
 def make_recipe(graph: Graph, settings: Config, locate: Locate, problems: Problems) -> Recipe:
     maker = _Maker(graph, settings, locate, problems)

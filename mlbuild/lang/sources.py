@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mlbuild.diagnostics import Key, Place, Problems, ProjectError, mistake, suggest, warning
 from mlbuild.documents import read_text
+from mlbuild.ir.model import Network
 from mlbuild.lang.syntax import Syntax, parse
 
 
@@ -17,6 +18,7 @@ class Definition:
     file: Syntax
     path: Path
     outer: "Definition | None" = None
+    imported: Network | None = None
 
 
 class Sources:
@@ -28,6 +30,16 @@ class Sources:
         for folder, files in folders.items():
             for file in files:
                 self._paths.setdefault(file.replace("/", "."), []).append(folder / file)
+
+    def add_imported(self, name: str, network: Network, at: Place, folder: Path) -> None:
+        """It stands where its .emadl file would in `folder`, so a .conf is found as for any."""
+        if written := self.path(name, ".emadl"):
+            message = f"{name} has a `source`, so this file is not used"
+            self._problems.add(warning("unused-key", message, Place(str(written)), "remove one"))
+        path = written or folder / f"{name.replace('.', '/')}.emadl"
+        node = Syntax("component", at, (Syntax("NAME", at, text=path.stem),))
+        self._paths[f"{name}.emadl"] = [path]
+        self._parsed[path] = Definition(name, node, Syntax("start", at), path, imported=network)
 
     def names(self, suffix: str) -> list[str]:
         return [name.removesuffix(suffix) for name in self._paths if name.endswith(suffix)]
@@ -57,7 +69,7 @@ class Sources:
         declaration = re.compile(rf"^\s*component\s+{re.escape(last)}\b", re.MULTILINE)
         for other in self.names(".emadl"):
             path = self.path(other, ".emadl") if other.rpartition(".")[0] == package else None
-            if path and declaration.search(read_text(path)):
+            if path and path.is_file() and declaration.search(read_text(path)):
                 definition = self._definition(other)
                 if definition and definition.node.name == last:
                     return definition

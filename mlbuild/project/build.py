@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from mlbuild.engine.task import Output, Runs
 from mlbuild.project.manifest import Manifest
-from mlbuild.project.outline import ELABORATION, NetworkOutline, StreamOutline
+from mlbuild.project.outline import ELABORATION, NetworkOutline, PartOutline, StreamOutline
 from mlbuild.project.settings import ComponentSettings
 
 
@@ -23,6 +23,8 @@ class Build(Struct, frozen=True, eq=False):
     datasets: dict[str, str]
     """For each network with weights and data, its dataset's name in `manifest.datasets`."""
     streams: dict[str, StreamOutline]
+    roots: dict[str, PartOutline]
+    """What each target packages."""
     training: Runs
     """What `-f` asks for."""
     result: Callable[[str], dict[str, Any]]
@@ -30,8 +32,14 @@ class Build(Struct, frozen=True, eq=False):
 
     @property
     def trained(self) -> dict[str, NetworkOutline]:
-        """The networks that have weights."""
+        """The networks that are trained."""
         return {name: network for name, network in self.networks.items() if network.needs_training}
+
+    @property
+    def weight_tasks(self) -> dict[str, str]:
+        """For each network with weights, trained or imported, the task that writes them."""
+        kept = {name: f"keep:{name}" for name, network in self.networks.items() if network.imports}
+        return kept | {name: f"train:{name}" for name in self.trained}
 
     @property
     def is_elaborated(self) -> bool:
@@ -42,6 +50,10 @@ class Build(Struct, frozen=True, eq=False):
     def model(self) -> Output:
         """The root as a `Model`, in JSON."""
         return Output(ELABORATION, "model.json")
+
+    def root_of(self, target: str) -> PartOutline:
+        """After a mistake in the sources, the tasks that are planned on this are skipped."""
+        return self.roots.get(target, PartOutline(self.model.path, "", []))
 
     def settings_of(self, network: str) -> ComponentSettings:
         return self.manifest.components.get(self.networks[network].component, _DEFAULTS)

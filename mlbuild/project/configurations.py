@@ -37,8 +37,11 @@ class Configurations:
             return self._files[given] if isinstance(given, str) else None
         return next((path for path in self._candidates(own, instance) if path.is_file()), None)
 
-    def read(self, own: Definition, file: Path | None) -> tuple[Config, Locate]:
-        """After a mistake, the defaults stand in."""
+    def read(
+        self, own: Definition, file: Path | None, is_imported: bool = False
+    ) -> tuple[Config, Locate]:
+        """After a mistake, the defaults stand in. Imported weights expect raw inputs."""
+        usual = [ConfigLayer({"normalize": False}, lambda key: ())] * is_imported
         table = self._tables.get(own.name, {})
         given = [table["config"]] if isinstance(table.get("config"), dict) else []
         from_manifest = [
@@ -47,9 +50,9 @@ class Configurations:
         ]
         with self._problems.collecting():
             return read_config(
-                [*(file_layers(file, self._sources) if file else ()), *from_manifest]
+                [*usual, *(file_layers(file, self._sources) if file else ()), *from_manifest]
             )
-        return read_config([])
+        return read_config(usual)
 
     def _candidates(self, own: Definition, instance: str) -> Iterator[Path]:
         root, last = self._root.path, instance.rpartition(".")[2]

@@ -1,5 +1,6 @@
 """The action that turns sources and configurations into `model.json`, recipes and stream tests."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from mlbuild.diagnostics import Place, Problems, mistake, plural, warning
 from mlbuild.engine.task import Context
+from mlbuild.ir.graph import Graph
 from mlbuild.ir.model import Model, Network
 from mlbuild.ir.procedures import Procedure
 from mlbuild.lang import preprocessing
@@ -23,9 +25,9 @@ from mlbuild.lang.streams import stream_test, streams_of
 from mlbuild.lang.tags import DataFinder
 from mlbuild.lang.variants import Leaf, Variant, flatten, instances, joined
 from mlbuild.project.configurations import Configurations
-from mlbuild.project.naming import component_names
+from mlbuild.project.naming import component_names, part_called
 from mlbuild.project.network_outline import needs_of, outline_of
-from mlbuild.project.outline import Outline, StreamOutline
+from mlbuild.project.outline import NetworkOutline, Outline, PartOutline, StreamOutline
 
 
 class _Training(msgspec.Struct):
@@ -58,6 +60,11 @@ class _Elaboration:
         self._folders = {context.inputs[name]: path for name, path in params["sources"].items()}
         files = {context.inputs[name]: sorted(context.files[name]) for name in params["sources"]}
         self._sources = Sources(files, problems)
+        for name, source in params["imports"].items():
+            file = context.inputs[f"imported {name}"]
+            network = msgspec.json.decode(file.read_bytes(), type=Network)
+            place = Place(re.sub(r":\w+$", "", source))
+            self._sources.add_imported(name, network, place, next(iter(files), context.scratch))
         for name in self._tables:
             with problems.collecting():
                 self._sources.check_exists(name, ("components", name))
@@ -102,16 +109,53 @@ class _Elaboration:
             self._write(f"networks/{name}.json", recipe)
             step = training.step and training.step.body
             needs = needs_of(written, recipe, window, step if isinstance(step, Procedure) else None)
-            outlines[name] = outline_of(
-                component, networks[name], recipe, config, needs, training.data
-            )
+            outline = outline_of(component, networks[name], recipe, config, needs, training.data)
+            outlines[name] = self._with_imports(outline, training, networks[name].graph)
         self._write("model.json", _with_networks(model, networks))
         self._check_tables({outline.component for outline in outlines.values()})
 
         used = {name for leaf in leaves for name in (*leaf.owners, leaf.variant.definition.name)}
         parameters = sum(outline.parameters for outline in outlines.values())
         summary = f"{plural(len(used), 'component')}, {plural(parameters, 'parameter')}"
-        return Outline(summary, outlines, self._streams(everything, networks))
+        streams, roots = self._streams(everything, networks), self._roots(everything, networks)
+        return Outline(summary, outlines, streams, roots)
+
+    def _imports_of(self, variant: Variant) -> list[str]:
+        own = {variant.definition.name, *variant.components()}
+        return sorted(own & self._context.params["imports"].keys())
+
+    def _with_imports(
+        self, outline: NetworkOutline, training: _Training, graph: Graph
+    ) -> NetworkOutline:
+        table, origins = self._tables.get(outline.component, {}), graph.parameters.values()
+        if not any(parameter.origin for parameter in origins):
+            return outline
+        has_data = table.get("has_dataset") or training.data
+        is_kept = not has_data and all(parameter.origin for parameter in origins)
+        if is_kept and (table.get("config") or table.get("overrides")):
+            message = f"{outline.component} has no dataset, so its configuration is not used"
+            at, help = (
+                ("components", outline.component, "config"),
+                "to fine-tune, give it a `dataset`",
+            )
+            self._problems.add(warning("unused-key", message, at, help))
+        imports = self._imports_of(training.variant)
+        return replace(outline, needs_training=not is_kept, imports=imports)
+
+    def _roots(
+        self, everything: list[Leaf], networks: dict[str, Network]
+    ) -> dict[str, PartOutline]:
+        whole, roots = PartOutline("model.json", everything[0].path, list(networks)), {}
+        params = self._context.params
+        for target, name in params["roots"].items():
+            roots[target] = whole
+            if name and params["is_whole_project"]:
+                with self._problems.collecting():
+                    part = part_called(name, everything, self._names, ("targets", target, "root"))
+                    model, file = _with_networks(self._model(part), networks), f"roots/{name}.json"
+                    self._write(file, model)
+                    roots[target] = PartOutline(file, part.path, list(model.networks))
+        return roots
 
     def _find_networks(self, leaves: list[Leaf], finder: DataFinder) -> None:
         networks = [leaf for leaf in leaves if leaf.variant.is_network]
@@ -127,7 +171,9 @@ class _Elaboration:
         self._names = component_names(leaves, kinds)
         for leaf in networks:
             if (name := self._names[leaf.path]) not in self._trainings:
-                config, locate = self._configs.read(leaf.variant.definition, files[leaf.path])
+                config, locate = self._configs.read(
+                    leaf.variant.definition, files[leaf.path], bool(self._imports_of(leaf.variant))
+                )
                 training = self._trainings[name] = _Training(
                     leaf.variant, config, locate, data.get(leaf.path)
                 )
@@ -175,9 +221,7 @@ class _Elaboration:
                 images = {
                     word.text[1:-1]: self._portable(word.place) for word in file.below("STRING")
                 }
-                outlines[name] = StreamOutline(
-                    part is everything[0], list(test.model.networks), images
-                )
+                outlines[name] = StreamOutline(part.path, list(test.model.networks), images)
         return outlines
 
     def _check_tables(self, trained: set[str]) -> None:
@@ -202,7 +246,11 @@ class _Elaboration:
 
 
 def _with_networks(model: Model, networks: dict[str, Network]) -> Model:
-    return replace(model, components={n: networks.get(n, c) for n, c in model.components.items()})
+    """Their graphs may have gained a normalisation. Ports depend on the model around them."""
+    changed = {
+        name: replace(own, graph=networks[name].graph) for name, own in model.networks.items()
+    }
+    return replace(model, components=model.components | changed)
 
 
 def _is_in_tag(at: object) -> bool:

@@ -38,6 +38,10 @@ class Target(Struct, frozen=True, kw_only=True):
     """Files and folders of the project that `load` needs. They are copied to its scratch folder."""
     quantizes: Callable[[Any], bool] = lambda settings: False
     """If so it is given the training split, and `verify` lets its results differ from floats'."""
+    libraries: tuple[str, ...] = ()
+    """The distributions that it imports, as for a `Backend`."""
+    sizes: tuple[str, ...] = ("flash", "ram")
+    """Those that `emit` gives, and that a budget can so bound."""
     check: Reference | None = None
     """From a `Bundle` with no weights to the parts that it cannot express, each as a phrase."""
     estimate: Reference | None = None
@@ -67,4 +71,17 @@ class DataFormat(Struct, frozen=True, kw_only=True):
     """The distributions whose version can change what is read."""
 
 
-Extension = Backend | Target | Layer | DataFormat
+class ModelFormat(Struct, frozen=True, kw_only=True):
+    """A kind of file that a component's `source` can name."""
+
+    name: str
+    """The file's suffix, without its dot."""
+    read: Reference
+    """From a `Request` to an `Imported`, both of `mlbuild.api.importing`."""
+    companions: Reference | None = None
+    """From the file's path to those, from its folder, of further files that hold the model."""
+    libraries: tuple[str, ...] = ()
+    """The distributions that it imports, as for a `Backend`."""
+
+
+Extension = Backend | Target | Layer | DataFormat | ModelFormat

@@ -29,15 +29,14 @@ def outline_of(
     metrics = list(dict.fromkeys(metric for kind in kinds for metric in METRICS[kind]))
     for port, objective in objectives.items() if len(objectives) > 1 else ():
         metrics += [f"{port}.{metric}" for metric in METRICS[objective.labels][1:]]
-    frozen = {name.rpartition(".")[0] for name, p in recipe.parameters.items() if "frozen" in p}
     return NetworkOutline(
         component=component,
         parameters=graph.parameter_count,
         outputs={port.name: list(port.shape) for port in network.outputs},
         needs_training=bool(graph.parameters),
+        imports=[],
         graph=hashlib.sha256(msgspec.json.encode(graph)).hexdigest()[:8],
-        config=recipe.config
-        | {"loss": next(iter(objectives.values())).loss, "freeze": sorted(frozen)},
+        config=recipe.settings(),
         needs=msgspec.to_builtins(needs),
         metrics=metrics,
         headline=headline(config),

@@ -9,11 +9,13 @@ from typing import Any
 from msgspec import Struct
 
 from mlbuild.diagnostics import Place, Problems, mistake
-from mlbuild.engine.task import Source, Task
+from mlbuild.engine.task import Output, Source, Task
 from mlbuild.lang.data_location import DataLocation
 from mlbuild.project.extensions import Layer
+from mlbuild.project.import_plan import imported
 from mlbuild.project.manifest import Manifest
 from mlbuild.project.plugins import Plugins
+from mlbuild.project.settings import ProjectSettings
 from mlbuild.references import spell
 
 ELABORATION = "validate"
@@ -26,6 +28,9 @@ class NetworkOutline(Struct, frozen=True):
     parameters: int
     outputs: dict[str, list[int]]
     needs_training: bool
+    """Not if it has no weights, nor if all of them are imported and it has no data."""
+    imports: list[str]
+    """The components whose imported weights it has."""
     graph: str
     """A digest."""
     config: dict[str, Any]
@@ -41,8 +46,21 @@ class NetworkOutline(Struct, frozen=True):
     """What a tag or `data_paths.txt` names, if the manifest gives it no dataset."""
 
 
+class PartOutline(Struct, frozen=True):
+    """A component that can be packaged by itself."""
+
+    file: str
+    """Its `Model`, among the task's outputs."""
+    instance: str
+    """Its path from the root."""
+    networks: list[str]
+
+    def holds(self, instance: str) -> bool:
+        return not self.instance or f"{instance}.".startswith(f"{self.instance}.")
+
+
 class StreamOutline(Struct, frozen=True):
-    is_of_root: bool
+    instance: str
     networks: list[str]
     images: dict[str, Place]
     """Each path as it is written, and where."""
@@ -52,18 +70,25 @@ class Outline(Struct, frozen=True):
     summary: str = ""
     networks: dict[str, NetworkOutline] = {}
     streams: dict[str, StreamOutline] = {}
+    roots: dict[str, PartOutline] = {}
+    """What each target packages."""
 
 
 def elaboration_task(
     manifest: Manifest, plugins: Plugins, root: str | None, only_describes: bool
 ) -> Task:
     """For the project's root, or for another component."""
-    problems, inputs = Problems(), {}
+    problems = Problems()
     configs: dict[str, dict[str, Any]] = {}
+    imports = {name: table.source for name, table in manifest.components.items() if table.source}
+    sources = {}
     for index, folder in enumerate(manifest.project.source_folders):
-        problems.add(*manifest.missing(folder, ("project", "sources")))
-        inputs[f"sources {index + 1}"] = Source(manifest.relative(folder), SOURCE_SUFFIXES)
-    sources = {name: source.path for name, source in inputs.items()}
+        if not (missing := list(manifest.missing(folder, ("project", "sources")))):
+            sources[f"sources {index + 1}"] = manifest.relative(folder)
+        elif not imports or manifest.project.sources != ProjectSettings(name="").sources:
+            problems.add(*missing)
+    inputs: dict[str, Source | Output] = {n: Source(p, SOURCE_SUFFIXES) for n, p in sources.items()}
+    inputs |= {f"imported {name}": imported(name, "network.json") for name in imports}
     for name, component in manifest.components.items():
         config = component.config
         if isinstance(config, str):
@@ -88,8 +113,10 @@ def elaboration_task(
             "sources": sources,
             "components": configs,
             "layers": layers,
+            "imports": imports,
+            "roots": {name: target.settings.root for name, target in manifest.targets.items()},
         },
-        inputs=dict(inputs),
+        inputs=inputs,
         uses=tuple(layers.values()),
     )
 

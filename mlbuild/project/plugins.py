@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from mlbuild import hookspecs
 from mlbuild.diagnostics import BuildError, Diagnostic, Key, Place, listing, mistake, suggest
-from mlbuild.project.extensions import Backend, DataFormat, Extension, Layer, Target
+from mlbuild.project.extensions import Backend, DataFormat, Extension, Layer, ModelFormat, Target
 from mlbuild.references import resolve
 from mlbuild.runtime import installed
 
@@ -27,6 +27,7 @@ _NOUNS: dict[type, str] = {
     Target: "kind of target",
     Layer: "layer",
     DataFormat: "data format",
+    ModelFormat: "model format",
 }
 _HOOKS = [name for name in vars(hookspecs) if name.startswith("mlbuild_")]
 _LOADING = threading.RLock()
@@ -125,6 +126,8 @@ class Plugins:
         if kind is Backend and name.lower() in _RETIRED:
             choices = " or ".join(sorted(self.all(kind)))
             help = f"its makers have retired it; the same sources build with {choices}"
+        if kind is ModelFormat and not provider:
+            help = "convert it to .onnx; or load it in a function, and name that as net.py:build"
         return mistake("unknown-name", f"there is no {_NOUNS[kind]} `{name}`", at, help)
 
 

@@ -19,8 +19,8 @@ def published_files(build: Build, engine: Engine) -> dict[str, Path]:
             path for path in engine.folder_of(f"package:{target}").iterdir() if path.is_file()
         )
         files |= {f"packages/{path.name}": path for path in archives}
-    for network in build.trained:
-        folder = engine.folder_of(f"train:{network}")
+    for network, task in build.weight_tasks.items():
+        folder = engine.folder_of(task)
         files |= {f"trained/{network}/{path.name}": path for path in folder.iterdir()}
     return files
 

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from mlbuild.diagnostics import BuildError, Diagnostic, Key, Place, Problems, error, mistake
 from mlbuild.engine.caches import Caches
@@ -19,9 +21,10 @@ from mlbuild.hookspecs import PHASES
 from mlbuild.project import lock
 from mlbuild.project.build import Build
 from mlbuild.project.implied_data import ImpliedData
+from mlbuild.project.import_plan import run_imports
 from mlbuild.project.manifest import Manifest, check_manifest
 from mlbuild.project.options import Options
-from mlbuild.project.outline import ELABORATION, Outline, elaboration_task
+from mlbuild.project.outline import Outline, elaboration_task
 from mlbuild.project.overlays import Overlaid, find_folder, overlay
 from mlbuild.project.plugins import Plugins
 
@@ -95,8 +98,10 @@ class Session:
     def elaborate(self, root: str | None = None, only_describes: bool = False) -> None:
         """Reads the sources. Their mistakes are noted, and do not yet stop the build."""
         if root or self.manifest.project.root:
-            self.engine.run([elaboration_task(self.manifest, self.plugins, root, only_describes)])
-            self.outline = msgspec.convert(self.engine.runs[ELABORATION].result, Outline)
+            run_imports(self.manifest, self.plugins, self._result_of, self.problems)
+            if not self.problems.has_errors:
+                task = elaboration_task(self.manifest, self.plugins, root, only_describes)
+                self.outline = msgspec.convert(self._result_of(task), Outline)
 
     def build(self, goal: str) -> Build:
         """Runs the phases up to `goal`. `target/` changes only if all of them succeed."""
@@ -104,23 +109,24 @@ class Session:
         self.finish(build)
         return build
 
-    def validate(self, goal: str) -> Build:
-        """The first part of `build`."""
+    def validate(self, goal: str, component: str | None = None) -> Build:
+        """The first part of `build`. A `component` takes the root's place, with no targets."""
         if self.options.locked and self._lock is None:
             raise mistake(
                 "no-lock", f"there is no {lock.FILE}", help="write it with `mlbuild lock`"
             )
-        self.elaborate()
+        self.elaborate(component)
         phases = PHASES[: PHASES.index(goal) + 1]
         implied = ImpliedData(self.manifest, self.plugins, self.target.hasher.digest)
         datasets = implied.datasets_of(self.outline.networks, "train" in phases, self.problems)
         build = self._build = Build(
-            manifest=implied.manifest,
+            manifest=replace(implied.manifest, targets={}) if component else implied.manifest,
             target=self.target.path,
             phases=phases,
             networks=self.outline.networks,
             datasets=datasets,
             streams=self.outline.streams,
+            roots=self.outline.roots,
             training=self.options.training,
             result=lambda task: self.engine.runs[task].result if task in self.engine.runs else {},
         )
@@ -164,7 +170,7 @@ class Session:
             at = self._overlaid.locate(at) if self._overlaid else None
         if at is None or at.file.startswith("<") or not self.has("folder"):
             return at
-        return msgspec.structs.replace(at, file=str(self.folder / at.file))
+        return replace(at, file=str(self.folder / at.file))
 
     @cached_property
     def _checked(self) -> tuple[Manifest, Plugins]:
@@ -189,13 +195,17 @@ class Session:
         folder = self.options.cache or cache_folder()
         return Caches(folder, self.target.private / "cache", shared, self.problems.add)
 
+    def _result_of(self, task: Task) -> dict[str, Any]:
+        self.engine.run([task], keep_going=True)
+        return self.engine.runs[task.name].result
+
     def _plan(self, phase: str, build: Build) -> list[Task]:
         tasks = []
         for item in self.plugins.call(f"mlbuild_{phase}", build=build):
             if isinstance(item, Diagnostic):
                 self.problems.add(item)
             elif isinstance(item, Task):
-                tasks.append(msgspec.structs.replace(item, phase=phase))
+                tasks.append(replace(item, phase=phase))
             else:
                 raise mistake("plugin", f"a plugin's mlbuild_{phase} gave {item!r}, not a Task")
         return tasks

@@ -14,7 +14,15 @@ REQUIREMENT_PATTERN = (
     r"^\s*(>=|<=|>|<)\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)\s*$"
 )
 SIZE_PATTERN = r"^\s*([0-9]{1,18}(?:\.[0-9]+)?)\s*(B|KiB|MiB|GiB|kB|MB|GB)?\s*$"
+_BOUND = r"([-+]?(?:oo|[0-9]{1,10}(?:\.[0-9]*)?(?:[eE][-+]?[0-9]{1,2})?))"
+PORT_PATTERN = (
+    rf"^\s*([QZB])\s*(?:\(\s*{_BOUND}\s*:\s*{_BOUND}\s*\))?"
+    r"\s*(?:\^\s*\{((?:\s*[1-9][0-9]{0,9}\s*,)*\s*[1-9][0-9]{0,9}\s*)\})?\s*$"
+)
 
+PortType = Annotated[
+    str, Meta(pattern=PORT_PATTERN, description='a type such as "Q(0:1)^{3,32,32}"')
+]
 Name = Annotated[str, Meta(pattern=NAME_PATTERN, description="text of letters, digits and . _ + -")]
 Coordinates = Annotated[str, Meta(pattern=rf"^{_NAME}:{_NAME}\Z", description='"name:version"')]
 Device = Annotated[str, Meta(pattern=r"^(cpu|cuda(:[0-9]+)?)\Z", description="cpu, cuda or cuda:N")]
@@ -45,6 +53,10 @@ class BackendSettings(Settings, frozen=True, kw_only=True):
 
 
 class ComponentSettings(Settings, frozen=True, kw_only=True):
+    source: str | None = None
+    """A model to import, in place of an .emadl file."""
+    inputs: dict[str, tuple[Count, ...] | PortType] = {}
+    files: tuple[str, ...] = ()
     dataset: str | None = None
     config: str | dict[str, Any] | None = None
     require: dict[str, Bound] = {}
@@ -59,6 +71,8 @@ class TargetSettings(Settings, frozen=True, kw_only=True):
     """The keys of every target. A kind of target adds its own in a subclass."""
 
     kind: str = "c"
+    root: str | None = None
+    """A component inside the project's root, to package in its place."""
     require: dict[str, Bound] = {}
     budget: Budget = Budget()
 

@@ -1,0 +1,16 @@
+"""For model formats: what a reader is asked for, what it gives, and a check of its work."""
+
+from mlbuild.diagnostics import listing, suggest
+from mlbuild.ir.activations import unary_input, with_activations
+from mlbuild.project.importing import Imported, Request, check_outputs, sample_inputs
+
+__all__ = [
+    "Imported",
+    "Request",
+    "check_outputs",
+    "listing",
+    "sample_inputs",
+    "suggest",
+    "unary_input",
+    "with_activations",
+]

@@ -1,0 +1,136 @@
+"""Reads what `diff` is given: a component, a project, a file to import, or a package."""
+
+import tarfile
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import safetensors.numpy
+from msgspec.structs import replace
+
+from mlbuild.builtin.adoption import RECEIPT, read_receipt
+from mlbuild.builtin.package_source import SOURCE, read_source
+from mlbuild.cli.describe import read_model
+from mlbuild.diagnostics import BuildError, Diagnostic, Place, mistake, warning
+from mlbuild.engine.files import file_digest
+from mlbuild.ir.arithmetic import Array
+from mlbuild.ir.model import Instance, Model, Wire
+from mlbuild.project.extensions import ModelFormat
+from mlbuild.project.importing import Imported, Request, imported_weights
+from mlbuild.project.libraries import needed_versions
+from mlbuild.project.plugins import Plugins
+from mlbuild.project.session import Session
+from mlbuild.references import resolve, spell
+
+_FILE_SUFFIXES = (".onnx", ".tar")
+
+
+@dataclass(frozen=True)
+class Side:
+    model: Model
+    weights: dict[str, dict[str, Array]]
+    """Of the networks whose weights are known."""
+    configurations: dict[str, dict[str, Any]] = field(default_factory=dict)
+    target: dict[str, Any] | None = None
+    is_file: bool = False
+    """It has one graph, and says nothing of the ranges of its ports."""
+
+
+def read_side(session: Session, word: str) -> Side:
+    path = (session.options.directory / word).absolute()
+    if (path / SOURCE).is_file() or (path.is_file() and path.suffix.lower() == ".tar"):
+        return _package(path)
+    if path.is_file():
+        return _file(session, path)
+    if "/" in word or word.lower().endswith(_FILE_SUFFIXES):
+        if not path.exists():
+            raise mistake("missing-file", f"{word} does not exist", help="check the path")
+    elif word not in (".", ".."):
+        return _component(session, session.options.directory, word)
+    return _component(session, path, None)
+
+
+def _package(path: Path) -> Side:
+    """Nothing is unpacked."""
+    try:
+        if path.is_dir():
+            source, weights = read_source(lambda name: (path / name).read_bytes())
+        else:
+            with tarfile.open(path, "r:") as tar:
+                files: Any = {
+                    entry.name.partition("/")[2]: entry for entry in tar if entry.isfile()
+                }
+                opened: Any = tar.extractfile
+                source, weights = read_source(lambda name: opened(files[name]).read())
+    except (OSError, KeyError, tarfile.TarError, msgspec.MsgspecError, safetensors.SafetensorError):
+        message, help = "this is not a whole package of mlbuild's", "`mlbuild inspect` checks one"
+        raise mistake("unreadable-file", message, Place(str(path)), help) from None
+    return Side(source.model, weights, source.configurations, source.target)
+
+
+def _file(session: Session, path: Path) -> Side:
+    def placed(found: Diagnostic) -> Diagnostic:
+        return replace(found, at=Place(str(path)))
+
+    try:
+        kind = Plugins(path.parent).get(ModelFormat, path.suffix[1:], ())
+        needed_versions(kind.libraries, path.name, ())
+        with tempfile.TemporaryDirectory() as scratch:
+            request = Request(
+                path,
+                path.parent,
+                None,
+                {},
+                Path(scratch),
+                lambda d: session.problems.add(placed(d)),
+            )
+            imported: Imported = resolve(spell(kind.read))(request)
+    except BuildError as failure:
+        raise type(failure)(*map(placed, failure.diagnostics)) from None
+    network, name = imported.network, path.stem
+    instance = Instance(name, name, {port.name: Wire("", port.name) for port in network.inputs})
+    results = {port.name: Wire(name, port.name) for port in network.outputs}
+    model = Model(name, network.inputs, network.outputs, {name: network}, (instance,), results)
+    return Side(model, {name: imported.weights}, is_file=True)
+
+
+def _component(outer: Session, directory: Path, name: str | None) -> Side:
+    session = Session(replace(outer.options, directory=directory), lambda event: None)
+    with session.failures_noted():
+        name = name or session.manifest.project.root
+        build = session.validate("generate", component=name)
+        model, weights = read_model(session), {}
+        folders = {each: session.target.path / "trained" / each for each in build.trained}
+        if any((folder / RECEIPT).is_file() for folder in folders.values()):
+            session.run_phase("generate", build)
+            session.stop_at_errors()
+        for network, outline in build.networks.items():
+            recipe = build.result(f"generate:{network}").get("recipe")
+            if network in folders and (file := _trained(session, folders[network], recipe)):
+                weights[network] = safetensors.numpy.load_file(file)
+            elif outline.imports and not outline.needs_training:
+                imports = (session.engine.folder_of(f"import:{each}") for each in outline.imports)
+                files = (folder / "weights.safetensors" for folder in imports)
+                weights[network] = imported_weights(model.networks[network].graph, files)
+    for found in session.problems.diagnostics:
+        if found.severity == "error" or found.code == "stale-weights":
+            outer.problems.add(replace(found, at=session.place(found.at)))
+    if session.status:
+        failure = BuildError()
+        failure.status = session.status
+        raise failure
+    return Side(model, weights, {each: outline.config for each, outline in build.trained.items()})
+
+
+def _trained(session: Session, folder: Path, recipe: str | None) -> Path | None:
+    """The weights under `target/`, if they are of the component as it is now."""
+    if not (folder / RECEIPT).is_file():
+        return None
+    receipt, file = read_receipt(folder), folder / "weights.safetensors"
+    if receipt.recipe == recipe and file.is_file() and file_digest(file) == receipt.weights:
+        return file
+    message = f"{folder.name} has changed since it was trained, so its weights are left out"
+    session.problems.add(warning("stale-weights", message, help="run `mlbuild train`"))
+    return None

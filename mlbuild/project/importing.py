@@ -1,0 +1,156 @@
+"""The actions that have a model format read a component's `source`."""
+
+import hashlib
+import math
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import safetensors.numpy
+from msgspec.structs import replace
+
+from mlbuild.diagnostics import BuildError, Diagnostic, Key, Place, error, mistake, plural
+from mlbuild.engine.imports import imported_modules
+from mlbuild.engine.task import Context
+from mlbuild.ir.arithmetic import Array
+from mlbuild.ir.comparison import largest_difference
+from mlbuild.ir.graph import Graph
+from mlbuild.ir.model import Network
+from mlbuild.ir.ops import LayerError, check_size
+from mlbuild.ir.ports import Port
+from mlbuild.ir.reference import evaluate
+from mlbuild.ir.samples import random_inputs
+from mlbuild.project.settings import PORT_PATTERN
+from mlbuild.references import resolve
+
+_TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    """In a copy of the project that has only the files on which the import is keyed."""
+    project: Path
+    """That copy."""
+    member: str | None
+    """What follows a colon in `source`."""
+    inputs: dict[str, Port]
+    scratch: Path
+    warn: Callable[[Diagnostic], None]
+
+
+@dataclass(frozen=True)
+class Imported:
+    network: Network
+    """The names of its ports and layers are identifiers, and a layer's ends in a digit."""
+    weights: dict[str, Array]
+
+
+def sample_inputs(ports: Iterable[Port]) -> dict[str, Array]:
+    """A batch of one made-up row."""
+    return random_inputs(ports, 1)
+
+
+def check_outputs(
+    imported: Imported, inputs: Mapping[str, Array], expected: Sequence[Array], peer: str
+) -> None:
+    """Holds an import against what the model's own runtime gave, for each output in order."""
+    found = evaluate(imported.network.graph, imported.weights, inputs)
+    for (port, values), wanted in zip(found.items(), expected, strict=True):
+        tolerance = _TOLERANCE * (20 if wanted.dtype == np.float16 else 1)
+        is_alike = values.size == wanted.size
+        if not is_alike or largest_difference(wanted, values.reshape(wanted.shape))[0] > tolerance:
+            message = f"once imported, the model does not give what {peer} gives for `{port}`"
+            help = "if the model is neither random nor unstable, this is a fault of mlbuild's"
+            raise BuildError(error("import-differs", message, help=help))
+
+
+def scan(context: Context) -> dict[str, Any]:
+    source = context.params["source"]
+    with _placed_in(source):
+        files = resolve(context.params["companions"])(context.inputs[source])
+    return {"summary": plural(1 + len(files), "file"), "files": files}
+
+
+def import_model(context: Context) -> dict[str, Any]:
+    """Each weight is stored under its digest, which the graph holds as its `origin`."""
+    params, source = context.params, context.params["source"]
+    key = ("components", params["component"], "inputs")
+    ports = {name: _port(name, given, (*key, name)) for name, given in params["inputs"]}
+    shutil.rmtree(context.scratch)
+    project = _copy_of_project(context)
+
+    def warn(found: Diagnostic) -> None:
+        context.diagnostics.append(replace(found, at=found.at or Place(source)))
+
+    path = _within(context.scratch, context.inputs[source])
+    request = Request(path, project, params["member"], ports, context.scratch, warn)
+    with _placed_in(source):
+        imported: Imported = resolve(params["read"])(request)
+    graph, stored, parameters = imported.network.graph, {}, {}
+    for name, parameter in graph.parameters.items():
+        array = np.array(imported.weights[name], "<f4", order="C")
+        origin = hashlib.sha256(repr(array.shape).encode() + array.tobytes()).hexdigest()
+        stored[origin], parameters[name] = array, replace(parameter, origin=origin)
+    network = replace(imported.network, graph=replace(graph, parameters=parameters))
+    (context.output / "network.json").write_bytes(msgspec.json.encode(network))
+    (context.output / "weights.safetensors").write_bytes(safetensors.numpy.save(stored))
+    layers = plural(len({node.layer for node in graph.nodes}), "layer")
+    return {"summary": f"{layers}, {plural(graph.parameter_count, 'parameter')}"}
+
+
+def imported_weights(graph: Graph, files: Iterable[Path]) -> dict[str, Array]:
+    """Those of a graph's parameters that have an origin. `files` are what imports wrote."""
+    stored = {k: array for file in files for k, array in safetensors.numpy.load_file(file).items()}
+    return {name: stored[p.origin] for name, p in graph.parameters.items() if p.origin}
+
+
+@contextmanager
+def _placed_in(source: str) -> Iterator[None]:
+    try:
+        yield
+    except BuildError as failure:
+        placed = (replace(found, at=found.at or Place(source)) for found in failure.diagnostics)
+        raise type(failure)(*placed) from None
+
+
+def _port(name: str, given: list[int] | str, at: Key) -> Port:
+    if isinstance(given, str):
+        ((domain, *ends, sizes),) = re.findall(PORT_PATTERN, given)
+        bounds = [float(end.replace("oo", "inf") or "nan") for end in ends]
+        if bounds[0] > bounds[1]:
+            raise mistake("wrong-value", "this range is empty", at, "write (low:high)")
+        shape = tuple(map(int, filter(None, sizes.split(","))))
+        port = Port(name, domain, shape, *(b if math.isfinite(b) else None for b in bounds))
+    else:
+        port = Port(name, "Q", tuple(given))
+    try:
+        check_size(port.shape)
+    except LayerError as failure:
+        raise mistake("too-large", f"`{name}` {failure}", at, failure.help) from None
+    return port
+
+
+def _copy_of_project(context: Context) -> Path:
+    """A reader that could see other files could give a stale model."""
+    project, files = Path(context.hints["project"]), list[Path]()
+    for name, path in context.inputs.items():
+        files += [path / inner for inner in context.files[name]] if path.is_dir() else [path]
+        if path.suffix == ".py":
+            files += [f for own in imported_modules(path, project).values() for f in own.values()]
+    (copy := _within(context.scratch, project)).mkdir(parents=True)
+    for file in set(files):
+        _within(context.scratch, file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, _within(context.scratch, file))
+    return copy
+
+
+def _within(scratch: Path, path: Path) -> Path:
+    return scratch.resolve().joinpath("files", *Path(os.path.normpath(path)).parts[1:])

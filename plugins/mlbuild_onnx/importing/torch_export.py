@@ -1,0 +1,141 @@
+"""A script that calls a user's function, and exports the module that it returns.
+
+Its arguments are the file, the function, a folder to work in, and the names of the inputs.
+"""
+
+import importlib.util
+import inspect
+import json
+import random
+import sys
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+
+_UNLISTED = (
+    "the function sees only its modules and the component's `files`: list there what it reads"
+)
+
+
+class _WrongError(Exception):
+    """Its arguments are a message and help."""
+
+
+class _Flat(torch.nn.Module):
+    """Takes its inputs by name where `forward` has those names, and else in their order."""
+
+    def __init__(self, module: torch.nn.Module, names: list[str]) -> None:
+        super().__init__()
+        self.inner = module
+        is_named = set(names) <= set(inspect.signature(module.forward).parameters)
+        self._names = names if is_named else []
+
+    def named(self, *inputs: torch.Tensor) -> dict[str, torch.Tensor]:
+        given = dict(zip(self._names, inputs, strict=False))
+        result = self.inner(**given) if given else self.inner(*inputs)
+        if hasattr(result, "_asdict"):
+            result = result._asdict()
+        elif isinstance(result, tuple | list):
+            result = {f"output{index}": each for index, each in enumerate(result)}
+        outputs = dict(result) if isinstance(result, Mapping) else {"output": result}
+        if not outputs or not all(isinstance(y, torch.Tensor) for y in outputs.values()):
+            help = "return a tensor, or a tuple or a dict of tensors"
+            raise _WrongError("`forward` returns something other than tensors", help)
+        return outputs
+
+    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return tuple(self.named(*inputs).values())
+
+
+def _built(file: Path, function: str) -> torch.nn.Module:
+    sys.path[:0] = [str(file.parent), str(Path.cwd())]
+    parts = file.with_suffix("").relative_to(Path.cwd()).parts if Path.cwd() in file.parents else ()
+    # By its full name, so that it can import relative to itself.
+    name = ".".join(parts) if parts and all(map(str.isidentifier, parts)) else ""
+    spec = importlib.util.spec_from_file_location(f"{name or 'source'}_for_mlbuild", file)
+    assert spec is not None
+    assert spec.loader is not None
+    code = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    for seed in (random.seed, np.random.seed, torch.manual_seed):
+        seed(0)
+    spec.loader.exec_module(code)
+    if not callable(build := getattr(code, function, None)):
+        raise _WrongError(f"{file.name} has no function `{function}`", "correct `source`")
+    if not isinstance(module := build(), torch.nn.Module):
+        message = f"`{function}` returned a {type(module).__name__}, not a torch.nn.Module"
+        raise _WrongError(message, "return the module itself")
+    return module
+
+
+def _export(module: torch.nn.Module, names: list[str], work: Path) -> None:
+    with np.load(work / "inputs.npz") as arrays:
+        inputs = tuple(map(torch.from_numpy, arrays.values()))
+    flat = _Flat(module, names).eval()
+    with torch.no_grad():
+        outputs = flat.named(*inputs)
+    np.savez(work / "outputs.npz", *(y.numpy() for y in outputs.values()))
+    for layer in module.modules():  # so that they are still there for fine-tuning
+        if type(layer) is torch.nn.Dropout:
+            layer.train()
+    # Optimising would fold batch norm away, and merge weights that happen to be equal.
+    program = torch.onnx.export(
+        flat, inputs, input_names=names, output_names=list(outputs), dynamo=True, optimize=False
+    )
+    assert program is not None
+    program.save(work / "module.onnx", external_data=True)
+    model = onnx.load(work / "module.onnx", load_external_data=False)
+    _tidy(model.graph, {name for name, _ in flat.named_parameters(remove_duplicate=False)})
+    (work / "module.onnx").write_bytes(model.SerializeToString())
+
+
+def _tidy(graph: onnx.GraphProto, parameters: set[str]) -> None:
+    """Only parameters stay initializers, under the module's own names. Dropout is off again."""
+    stored, nodes = list(graph.initializer), list(graph.node)
+    renamed = {name: name.removeprefix("inner.") for name in parameters if "." in name[6:]}
+    del graph.initializer[:], graph.node[:]
+    for tensor in stored:
+        if tensor.name in parameters:
+            tensor.name = renamed.get(tensor.name, tensor.name)
+            graph.initializer.append(tensor)
+        else:
+            graph.node.append(onnx.helper.make_node("Constant", [], [tensor.name], value=tensor))
+    for node in nodes:
+        inputs = node.input[:2] if node.op_type == "Dropout" else node.input
+        node.input[:] = [renamed.get(name, name) for name in inputs]
+    graph.node.extend(nodes)
+
+
+def _failure(failure: BaseException, doing: str) -> dict[str, Any]:
+    if isinstance(failure, _WrongError):
+        return {"message": failure.args[0], "help": failure.args[1], "at": None}
+    while isinstance(failure, torch.onnx.OnnxExporterError) and failure.__cause__:
+        failure = failure.__cause__
+    frames = [(f.filename, f.lineno) for f in traceback.extract_tb(failure.__traceback__)]
+    frames += [(failure.filename or "", failure.lineno)] if isinstance(failure, SyntaxError) else []
+    own = [(name, line) for name, line in frames if Path.cwd() in Path(name).parents]
+    at = (Path(own[-1][0]).relative_to(Path.cwd()).as_posix(), own[-1][1]) if own else None
+    text = str(failure).strip().partition("\n")[0].replace(f"{Path.cwd()}/", "")[:400]
+    help = "check `inputs`; and the module must take one path through `forward` for all values"
+    if doing.startswith("`"):
+        help = _UNLISTED if isinstance(failure, OSError | ImportError) else "mend the function"
+    return {"message": f"{doing} failed: {type(failure).__name__}: {text}", "help": help, "at": at}
+
+
+def main(file: str, function: str, work: str, *names: str) -> None:
+    doing = f"`{function}`"
+    try:
+        module, doing = _built(Path(file), function), "exporting the module"
+        _export(module, list(names), Path(work))
+        outcome = {"fixed": [name for name, p in module.named_parameters() if not p.requires_grad]}
+    except (Exception, SystemExit) as failure:
+        outcome = _failure(failure, doing)
+    Path(work, "outcome.json").write_text(json.dumps(outcome), "utf-8")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

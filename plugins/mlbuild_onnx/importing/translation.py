@@ -1,0 +1,121 @@
+"""Takes the nodes of a graph in turn, and gathers all that cannot be imported."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from mlbuild.api import ProjectError, error
+from mlbuild.api.graphs import LayerError
+from mlbuild.api.importing import listing
+from mlbuild_onnx.importing import dense, elementwise, moves, recurrent, reductions, spatial
+from mlbuild_onnx.importing.folding import READS_ONLY_TYPE, folded, is_foldable, stored_array
+from mlbuild_onnx.importing.net import Net, Rule
+from mlbuild_onnx.importing.operands import Call, Constant, Operand, RefusedError, Tensor
+
+RULES: dict[str, Rule] = {
+    **dense.RULES,
+    **elementwise.RULES,
+    **moves.RULES,
+    **recurrent.RULES,
+    **reductions.RULES,
+    **spatial.RULES,
+}
+_HELP = "export the model without this, or only the part of it that comes before"
+
+
+def translate(
+    net: Net, graph: onnx.GraphProto, inputs: Mapping[str, Tensor], opset: int, folder: Path
+) -> list[Tensor]:
+    """The graph's outputs. `folder` holds its external data."""
+    walk = _Walk(net, opset, folder)
+    walk.known |= inputs
+    walk.varying |= inputs.keys()
+    with np.errstate(all="ignore"):
+        outputs = walk.graph(graph)
+    if walk.refused:
+        raise ProjectError(
+            *(
+                error("unsupported", f"mlbuild cannot import {what}, in {listing(at)}", help=_HELP)
+                for what, at in walk.refused.items()
+            )
+        )
+    net.layers.enter("Output")
+    return [net.tensor(each) for each in outputs if each]
+
+
+class _Walk:
+    def __init__(self, net: Net, opset: int, folder: Path) -> None:
+        self._net, self._opset, self._folder = net, opset, folder
+        self.known: dict[str, Operand | None] = {"": None}
+        """Past a node that is refused, a value has no entry."""
+        self.varying: set[str] = set()
+        self.refused: defaultdict[str, list[str]] = defaultdict(list)
+
+    def graph(self, graph: onnx.GraphProto) -> list[Operand | None]:
+        for each in graph.initializer:
+            self.known[each.name] = Constant(stored_array(each, self._folder), each.name)
+        readers = defaultdict(list, {each.name: [""] for each in graph.output})
+        needed = []
+        for node in reversed(graph.node):
+            if any(name and name in readers for name in node.output):
+                needed.append(node)
+                for name in _reads(node):
+                    readers[name].append(node.op_type)
+        for node in reversed(needed):
+            try:
+                self._node(node, [readers.get(name, []) if name else [] for name in node.output])
+            except (
+                RefusedError,
+                LayerError,
+                ArithmeticError,
+                LookupError,
+                TypeError,
+                ValueError,
+            ) as e:
+                fault = str(e) if isinstance(e, RefusedError) else f"that is malformed ({e})"
+                kind = ".".join(filter(None, (node.domain, node.op_type)))
+                self.refused[f"{kind} {fault}".strip()].append(f"`{node.name or node.output[0]}`")
+        for each in graph.output if not self.refused else ():
+            if each.name not in self.known:
+                self.refused["a value that no node before it gives"].append(f"`{each.name}`")
+        return [self.known.get(each.name) for each in graph.output]
+
+    def _node(self, node: onnx.NodeProto, readers: list[list[str]]) -> None:
+        kind, unread = node.op_type, READS_ONLY_TYPE.get(node.op_type)
+        varies = any(name in self.varying for i, name in enumerate(node.input) if i != unread)
+        if varies or (kind == "If" and not self.varying.isdisjoint(_reads(node))):
+            self.varying.update(filter(None, node.output))
+        if node.domain not in ("", "ai.onnx") or (varies and kind not in RULES):
+            raise RefusedError("")
+        if missing := [name for name in node.input if name not in self.known]:
+            if not self.refused:
+                raise RefusedError(f"of `{missing[0]}`, which no node before it gives")
+            return
+        call = Call(node, [self.known[name] for name in node.input], readers)
+        results = self._results(call)
+        if late := [index for index in range(len(results), len(readers)) if readers[index]]:
+            raise RefusedError(f"with a use of its output {late[0] + 1}")
+        self.known |= {name: y for name, y in zip(node.output, results, strict=False) if name and y}
+
+    def _results(self, call: Call) -> Sequence[Operand | None]:
+        if call.node.op_type == "If":
+            is_true = call.constant(0, "condition").array.item()
+            return self.graph(call.attribute("then_branch" if is_true else "else_branch"))
+        if is_foldable(call):
+            return folded(call, self._opset, self._folder)
+        self._net.layers.enter(call.node.op_type)
+        results = RULES[call.node.op_type](self._net, call)
+        if call.unread:
+            raise RefusedError(f"with the attribute {min(call.unread)}")
+        return results if isinstance(results, list) else [results]
+
+
+def _reads(node: onnx.NodeProto) -> Iterator[str]:
+    """With what its branches read."""
+    yield from node.input
+    for attribute in node.attribute:
+        yield from (name for inner in attribute.g.node for name in _reads(inner))
+        yield from (each.name for each in attribute.g.output)
