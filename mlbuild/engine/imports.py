@@ -14,7 +14,10 @@ def imported_modules(start: Path, project: Path) -> dict[str, dict[str, Path]]:
     waiting = [] if _is_installed(start) else [(start, start.parent)]
     while waiting:
         file, folder = waiting.pop()
-        for name in sorted(set(_imported_names(file)) - modules.keys() - {"mlbuild"}):
+        names = set(_imported_names(file))
+        if "" in names and project in file.parent.parents:  # it imports from its own package
+            names.add(file.relative_to(project).parts[0])
+        for name in sorted(names - modules.keys() - {"mlbuild", ""}):
             for root in (folder, project, *_roots_on_path(name, project)):
                 if found := _files_of(name, root):
                     modules[name] = found
@@ -31,8 +34,8 @@ def _imported_names(file: Path) -> Iterator[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
+        elif isinstance(node, ast.ImportFrom):
+            yield "" if node.level else str(node.module).partition(".")[0]
 
 
 def _roots_on_path(name: str, project: Path) -> Iterator[Path]:

@@ -98,7 +98,7 @@ def graph_differences(a: Weighted, b: Weighted) -> Iterator[Difference]:
         if any(map(is_rewired, one.sources, other.sources)):
             reads = (", ".join(step.sources) for step in (one, other))
             yield Difference("structure", where, "reads {} -> {}".format(*reads))
-        if one.parameters and other.parameters:
+        if one.parameters and other.parameters and one.kind != "standardize":
             firsts = [
                 s.setdefault(x.parameters[0], one.node.name)
                 for s, x in zip(sharers, (one, other), strict=True)

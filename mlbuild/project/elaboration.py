@@ -1,6 +1,7 @@
 """The action that turns sources and configurations into `model.json`, recipes and stream tests."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -112,7 +113,7 @@ class _Elaboration:
             outline = outline_of(component, networks[name], recipe, config, needs, training.data)
             outlines[name] = self._with_imports(outline, training, networks[name].graph)
         self._write("model.json", _with_networks(model, networks))
-        self._check_tables({outline.component for outline in outlines.values()})
+        self._check_tables(outlines.values())
 
         used = {name for leaf in leaves for name in (*leaf.owners, leaf.variant.definition.name)}
         parameters = sum(outline.parameters for outline in outlines.values())
@@ -224,9 +225,13 @@ class _Elaboration:
                 outlines[name] = StreamOutline(part.path, list(test.model.networks), images)
         return outlines
 
-    def _check_tables(self, trained: set[str]) -> None:
+    def _check_tables(self, networks: Collection[NetworkOutline]) -> None:
+        used = {network.component for network in networks}
+        for name in (name for network in networks for name in network.imports):
+            if not any(self._tables[name].get(key) for key in ("has_dataset", "config")):
+                used.add(name)  # as a part of a fused network, which has the data
         for name in self._tables if self._context.params["is_whole_project"] else ():
-            if name not in trained and self._sources.path(name, ".emadl"):
+            if name not in used and self._sources.path(name, ".emadl"):
                 message = f"{name} is no network of {self._root.name}, so this table is not used"
                 self._problems.add(
                     warning("unused-key", message, ("components", name), "remove it")

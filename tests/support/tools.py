@@ -9,7 +9,9 @@ import pytest
 
 
 def _lacking(reason):
-    (pytest.fail if os.environ.get("MLBUILD_REQUIRE_TOOLS") else pytest.skip)(reason)
+    if os.environ.get("MLBUILD_REQUIRE_TOOLS"):
+        pytest.fail(reason)
+    pytest.skip(reason, allow_module_level=True)
 
 
 def need_program(name):

@@ -7,15 +7,13 @@ from mlbuild_onnx.importing.net import Net, Rule
 from mlbuild_onnx.importing.operands import Call, Constant, Operand, RefusedError, Tensor, is_real
 
 
-def linear(
-    net: Net, x: Tensor, weight: Constant, bias: Constant | None = None, is_fixed: bool = False
-) -> Tensor:
+def linear(net: Net, x: Tensor, weight: Constant, bias: Constant | None = None) -> Tensor:
     """`weight` is (out, in)."""
     if x.shape[-1] != weight.shape[1] or not is_real(x.dtype):
         raise RefusedError(f"of {x.shape[-1]} {x.dtype.name} values by {weight.shape[1]} rows")
     value = net.along(x, len(x.shape) - 1)[0]
     roles = {"weight": weight} | ({"bias": bias} if bias else {})
-    value = net.layers.weighted(ops.Linear(), value, "Linear", roles, is_fixed)
+    value = net.layers.weighted(ops.Linear(), value, "Linear", roles)
     return Tensor(value, (*x.shape[:-1], weight.shape[0]), x.dtype)
 
 
@@ -53,7 +51,7 @@ def _gemm(net: Net, call: Call) -> Tensor:
         x = call.operand(index)
         if not call.attribute(flag):
             return x
-        return net.swapped(x, 0, 1) if isinstance(x, Tensor) else Constant(x.array.T, x.source)
+        return net.swapped(x, -2, -1) if isinstance(x, Tensor) else Constant(x.array.mT, x.source)
 
     def scaled(x: Operand, by: float) -> Operand:
         if isinstance(x, Constant):

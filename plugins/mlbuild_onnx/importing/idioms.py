@@ -54,6 +54,8 @@ class _Rewrite:
                 (1,) * len(node.shape), axis, node.shape[axis]
             ):
                 return None
+            if self.parameters[added[1]].trainable != self.parameters[weight].trainable:
+                return None
             found.append(self.weights[added[1]].ravel())
         return found[0] if all(np.array_equal(each, found[0]) for each in found) else None
 
@@ -79,6 +81,8 @@ class _Rewrite:
         if not axes or mean.shape != scale.shape:
             return None
         layer = owner(scaled[1])
+        if not np.array_equal(self.weights.get(f"{layer}.mean", mean).ravel(), mean.ravel()):
+            return None  # the scale is shared, and the mean is not
         for role, array in ("mean", mean), ("scale", scale if node.op == _MULTIPLY else 1 / scale):
             self.weights[f"{layer}.{role}"] = array.ravel()
             self.parameters[f"{layer}.{role}"] = replace(

@@ -10,7 +10,7 @@ from mlbuild.api.graphs import Builder, Value, ops
 from mlbuild.api.packaging import Array
 from mlbuild_onnx.importing.operands import Constant
 
-_WEIGHT = re.compile(r"([A-Za-z_][\w./]{0,60})[._](?:weight|gamma|kernel)\w*", re.ASCII)
+_WEIGHT = re.compile(r"(\w[\w./]{0,60})[._](?:weight|gamma|kernel)\w*", re.ASCII)
 
 
 class Layers:
@@ -27,7 +27,8 @@ class Layers:
         """A layer is named after its weight, as `layer1.0.conv2.weight` is, or else its kind."""
         found = _WEIGHT.fullmatch(source)
         stem = re.sub(r"\W", "_", found[1]).lstrip("_") if found else ""
-        if not stem[:1].isalpha():
+        stem = "layer" * stem[:1].isdigit() + stem
+        if not stem:
             stem = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", kind).lower()
         # It ends in a number, so that no framework has an attribute like it.
         name, stem = (stem, f"{stem}_") if stem[-1].isdigit() else ("", stem)
@@ -47,44 +48,38 @@ class Layers:
         """Whether it comes after a weight that is trained."""
         return value.name in self._learning
 
-    def weighted(
-        self, op: ops.Op, x: Value, kind: str, roles: dict[str, Constant], is_fixed: bool = False
-    ) -> Value:
-        """Ops alike that read the same initializers are one layer.
-
-        Exporters merge initializers that are merely equal, as those of untrained norms are.
-        """
-        first = next(iter(roles.values()))
-        arrays = {role: np.asarray(each.array, np.float32) for role, each in roles.items()}
-        is_own = all(array.min() == array.max() for array in arrays.values())
-        digests = [(x.shape, hashlib.sha256(x.tobytes()).digest()) for x in arrays.values()]
-        outer, key = self._builder.layer, (op, first.source, *digests)
-        if not is_own and (known := self._shared.get(key)):
-            self._builder.layer = known
-        else:
-            self.hold(kind, first.source)
-        self._shared[key] = self._builder.layer
-        stored = [
-            self.stored(role, array, not is_fixed and not role.startswith("running_"))
-            for role, array in arrays.items()
-        ]
-        result = self.apply(op, x, *stored)
+    def weighted(self, op: ops.Op, x: Value, kind: str, roles: dict[str, Constant]) -> Value:
+        outer = self._builder.layer
+        result = self.apply(op, x, *self.hold(kind, roles, op=op))
         self._builder.layer = outer
         return result
 
-    def operand(self, array: Array, source: str, is_trained: bool) -> Value:
-        """For an elementwise op."""
-        self.hold("Operand", source)
-        return self.stored("value", array, is_trained)
+    def hold(
+        self,
+        kind: str,
+        roles: dict[str, Constant],
+        is_trained: bool = True,
+        op: ops.Op | None = None,
+    ) -> list[Value]:
+        """Enters the layer that has these weights. Ops alike that read the same ones share it.
 
-    def hold(self, kind: str, source: str) -> None:
-        """Makes sure of a layer that can take the weights of one op."""
-        if _WEIGHT.fullmatch(source) or self._builder.layer in self._holding:
+        Only what comes from an initializer is trained. Exporters merge those that are merely equal,
+        as the weights of untrained norms are, so uniform ones are never shared.
+        """
+        source = next(iter(roles.values())).source
+        arrays = {role: np.array(each.array, np.float32, order="C") for role, each in roles.items()}
+        digests = [(x.shape, hashlib.sha256(x.data).digest()) for x in arrays.values()]
+        key = op, is_trained, source, *digests
+        if key in self._shared and any(x.min() != x.max() for x in arrays.values()):
+            self._builder.layer = self._shared[key]
+        elif _WEIGHT.fullmatch(source) or self._builder.layer in self._holding:
             self.enter(kind, source)
+        self._shared[key] = self._builder.layer
         self._holding.add(self._builder.layer)
-
-    def stored(self, role: str, array: Array, is_trained: bool) -> Value:
-        value = self._builder.parameter(role, array.shape, "zeros", trainable=is_trained)
-        self.weights[value.name] = np.array(array, np.float32, order="C")
-        self._learning.update([value.name] * is_trained)
-        return value
+        values = []
+        for role, array in arrays.items():
+            learns = is_trained and bool(roles[role].source) and not role.startswith("running_")
+            values.append(self._builder.parameter(role, array.shape, "zeros", trainable=learns))
+            self.weights[values[-1].name] = array
+            self._learning.update([values[-1].name] * learns)
+        return values

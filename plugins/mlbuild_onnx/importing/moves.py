@@ -2,6 +2,8 @@
 
 import itertools
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -56,6 +58,33 @@ def _split(net: Net, call: Call) -> list[Tensor]:
     call.require("num_outputs", count)
     ends = [0, *itertools.accumulate(sizes or [-(-x.shape[axis] // count)] * count)]
     return [net.take(x, axis, range(x.shape[axis])[a:b]) for a, b in itertools.pairwise(ends)]
+
+
+@dataclass(frozen=True)
+class _Pieces(Tensor):
+    pieces: Sequence[Tensor] = ()
+
+
+def _split_to_sequence(net: Net, call: Call) -> Tensor:
+    sizes, x = call.setting("split", 1), call.tensor()
+    axis, is_kept = axis_of(call.attribute("axis", 0), len(x.shape)), call.attribute("keepdims", 1)
+    if set(call.readers[0]) != {"SequenceAt"}:
+        raise RefusedError("but for SequenceAt")
+    if isinstance(sizes, list):
+        ends = [0, *itertools.accumulate(sizes)]
+    else:
+        ends = [*range(0, x.shape[axis], sizes or 1), x.shape[axis]]
+    pieces = [net.slice(x, axis, *each) for each in itertools.pairwise(ends)]
+    if sizes is None and not is_kept:
+        pieces = [each.viewed(*x.shape[:axis], *x.shape[axis + 1 :]) for each in pieces]
+    return _Pieces(x.value, x.shape, x.dtype, pieces)
+
+
+def _sequence_at(net: Net, call: Call) -> Tensor:
+    position: int = call.setting("position", 1)
+    if not isinstance(sequence := call.operand(0), _Pieces):
+        raise RefusedError("but after SplitToSequence")
+    return sequence.pieces[position]
 
 
 def _slice(net: Net, call: Call) -> Tensor:
@@ -171,3 +200,5 @@ RULES: dict[str, Rule] = {
     "Transpose": _transpose,
     "Unsqueeze": _unsqueeze,
 }
+CHUNKS: dict[str, Rule] = {"SequenceAt": _sequence_at, "SplitToSequence": _split_to_sequence}
+"""How torch writes `chunk` and `unbind`. Sequences have no other use here."""

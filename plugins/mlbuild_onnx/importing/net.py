@@ -49,15 +49,17 @@ class Net:
 
     def affine(self, x: Tensor, weight: Constant, bias: Constant | None) -> Tensor:
         """The trained scale and shift of a norm, which are one layer."""
-        self.layers.hold("Norm", weight.source)
-        steps = (ops.Binary("multiply"), "weight", weight), (ops.Binary("add"), "bias", bias)
-        for op, role, given in steps:
-            if given:
-                skipped = x.shape[:1] == (1,)
-                array = given.array.reshape(_padded(given.shape, len(x.shape))[skipped:])
-                inputs = self.value(x, x.shape[skipped:]), self.layers.stored(role, array, True)
-                x = Tensor(self.layers.apply(op, *inputs), x.shape, x.dtype)
-        return x
+        skipped = x.shape[:1] == (1,)
+        roles = {
+            role: Constant(c.array.reshape(_padded(c.shape, len(x.shape))[skipped:]), c.source)
+            for role, c in (("weight", weight), ("bias", bias))
+            if c
+        }
+        value = self.value(x, inner(x.shape))
+        steps = ops.Binary("multiply"), ops.Binary("add")
+        for op, parameter in zip(steps, self.layers.hold("Norm", roles), strict=False):
+            value = self.layers.apply(op, value, parameter)
+        return Tensor(value, x.shape, x.dtype)
 
     def reduce(self, x: Tensor, function: ops.ReduceFunction, axis: int) -> Tensor:
         value, own = self.along(x, axis)
@@ -171,9 +173,10 @@ class Net:
                 _number(operand, len(operand.shape)) is not None and not operand.source
             ):
                 return self.value(self.tensor(operand), own)
-            is_trained = bool(operand.source) and (is_weight or self.layers.has_learned(x.value))
+            is_trained = is_weight or self.layers.has_learned(x.value)
             is_trained = is_trained and bool(np.isfinite(operand.array).all())
-            return self.layers.operand(operand.array.reshape(own), operand.source, is_trained)
+            roles = {"value": Constant(operand.array.reshape(own), operand.source)}
+            return self.layers.hold("Operand", roles, is_trained)[0]
 
         return Tensor(self.layers.apply(ops.Binary(function), value(a), value(b)), shape, x.dtype)
 

@@ -24,7 +24,7 @@ def _recurrent(net: Net, call: Call) -> list[Tensor]:
     cell, is_batch_first = _CELLS[call.node.op_type], call.attribute("layout", 0)
     weights = call.constant(1, "weight"), call.constant(2, "weight")
     directions, rows, units = weights[1].shape
-    bias = call.constant(3, "bias").array if call.has(3) else np.zeros((directions, 2 * rows))
+    bias = call.constant(3, "bias") if call.has(3) else Constant(np.zeros((directions, 2 * rows)))
 
     def batch_first(x: Tensor) -> Tensor:
         return x if is_batch_first else net.swapped(x, 0, 1)
@@ -39,11 +39,11 @@ def _recurrent(net: Net, call: Call) -> list[Tensor]:
     is_reversed, results = call.attribute("direction") == "reverse", []
     for index in range(directions):
         op = ops.Recurrent(cell, reverse=is_reversed or index == 1)
-        arrays = weights[0].array[index], weights[1].array[index], *np.split(bias[index], 2)
+        arrays = weights[0].array[index], weights[1].array[index], *np.split(bias.array[index], 2)
         ordered = [
             np.concatenate(np.array(np.split(a, rows // units))[GATE_ORDER[cell]]) for a in arrays
         ]
-        own = [Constant(array, weights[0].source) for array in ordered]
+        own = list(map(Constant, ordered, (each.source for each in (*weights, bias, bias))))
         if is_plain:
             results.append(_as_one_op(net, x, op, own))
         else:

@@ -151,7 +151,7 @@ def _resize(net: Net, call: Call) -> Tensor:
             x = net.expand(x.viewed(*before, 1, *after), (*before, copies, *after))
             x = x.viewed(*before[:-1], len(matrix), *after)
         else:
-            x = linear(net, net.swapped(x, axis, -1), Constant(matrix), is_fixed=True)
+            x = linear(net, net.swapped(x, axis, -1), Constant(matrix))
             x = net.swapped(x, axis, -1)
     return x
 

@@ -119,7 +119,7 @@ def _failure(failure: BaseException, doing: str) -> dict[str, Any]:
     frames += [(failure.filename or "", failure.lineno)] if isinstance(failure, SyntaxError) else []
     own = [(name, line) for name, line in frames if Path.cwd() in Path(name).parents]
     at = (Path(own[-1][0]).relative_to(Path.cwd()).as_posix(), own[-1][1]) if own else None
-    text = str(failure).strip().partition("\n")[0].replace(f"{Path.cwd()}/", "")[:400]
+    text = " ".join(str(failure).replace(f"{Path.cwd()}/", "").split())[:400]
     help = "check `inputs`; and the module must take one path through `forward` for all values"
     if doing.startswith("`"):
         help = _UNLISTED if isinstance(failure, OSError | ImportError) else "mend the function"

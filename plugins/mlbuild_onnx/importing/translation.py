@@ -23,6 +23,7 @@ RULES: dict[str, Rule] = {
     **reductions.RULES,
     **spatial.RULES,
 }
+_ALL_RULES = RULES | moves.CHUNKS
 _HELP = "export the model without this, or only the part of it that comes before"
 
 
@@ -30,7 +31,7 @@ def translate(
     net: Net, graph: onnx.GraphProto, inputs: Mapping[str, Tensor], opset: int, folder: Path
 ) -> list[Tensor]:
     """The graph's outputs. `folder` holds its external data."""
-    walk = _Walk(net, opset, folder)
+    walk = _Walk(net, opset, folder, bool(graph.initializer))
     walk.known |= inputs
     walk.varying |= inputs.keys()
     with np.errstate(all="ignore"):
@@ -47,8 +48,9 @@ def translate(
 
 
 class _Walk:
-    def __init__(self, net: Net, opset: int, folder: Path) -> None:
+    def __init__(self, net: Net, opset: int, folder: Path, has_initializers: bool) -> None:
         self._net, self._opset, self._folder = net, opset, folder
+        self._has_initializers = has_initializers
         self.known: dict[str, Operand | None] = {"": None}
         """Past a node that is refused, a value has no entry."""
         self.varying: set[str] = set()
@@ -88,7 +90,7 @@ class _Walk:
         varies = any(name in self.varying for i, name in enumerate(node.input) if i != unread)
         if varies or (kind == "If" and not self.varying.isdisjoint(_reads(node))):
             self.varying.update(filter(None, node.output))
-        if node.domain not in ("", "ai.onnx") or (varies and kind not in RULES):
+        if node.domain not in ("", "ai.onnx") or (varies and kind not in _ALL_RULES):
             raise RefusedError("")
         if missing := [name for name in node.input if name not in self.known]:
             if not self.refused:
@@ -105,9 +107,12 @@ class _Walk:
             is_true = call.constant(0, "condition").array.item()
             return self.graph(call.attribute("then_branch" if is_true else "else_branch"))
         if is_foldable(call):
-            return folded(call, self._opset, self._folder)
+            constants = folded(call, self._opset, self._folder)
+            if call.node.op_type == "Constant" and not self._has_initializers:
+                return [Constant(constants[0].array, call.node.output[0])]  # as Paddle has weights
+            return constants
         self._net.layers.enter(call.node.op_type)
-        results = RULES[call.node.op_type](self._net, call)
+        results = _ALL_RULES[call.node.op_type](self._net, call)
         if call.unread:
             raise RefusedError(f"with the attribute {min(call.unread)}")
         return results if isinstance(results, list) else [results]

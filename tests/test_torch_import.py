@@ -1,0 +1,147 @@
+"""`source = "net.py:build"`, against PyTorch itself."""
+
+import io
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from support.tools import need_module, need_program
+
+for library in "torch", "onnx", "onnxscript", "onnxruntime":
+    need_module(library)
+
+import torch
+
+from mlbuild.cli.describe import read_model
+from mlbuild.ir.reference import evaluate
+from mlbuild.project.options import Options
+from mlbuild.project.session import Session
+from support import torch_models
+from support.models import BACKENDS, adapter_for, arrays, tensors
+from support.onnx_files import importing, predicted
+
+MODELS = Path(torch_models.__file__).read_text("utf-8")
+LOADING = """
+import torch
+from .sizes import WIDTH
+
+def build():
+    model = torch.nn.Linear(2, WIDTH)
+    model.load_state_dict(torch.load("weights.pt"))
+    return model
+"""
+
+
+def exported(module, *inputs, **options):
+    """By the exporter of before torch 2.9, whose files are everywhere."""
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(module, inputs, file := io.BytesIO(), dynamo=False, **options)
+    return file.getvalue()
+
+
+def mixed_inputs(count):
+    return {"tokens": torch.randint(20, (count, 4)), "image": torch.randn(count, 3, 7, 6)}
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"), [("resnet18", 11_689_512), ("mobilenet_v2", 3_504_872)]
+)
+def test_a_whole_network_agrees_with_pytorch_in_c(project, name, parameters):
+    need_program("cc")
+    torch.manual_seed(1)
+    module, images = getattr(torch_models, name)(), torch.randn(2, 3, 224, 224)
+    torch.save(module.state_dict(), project / "weights.pt")
+    loader = f'\ndef build():\n    model = {name}()\n    model.load_state_dict(torch.load("weights.pt"))\n    return model'
+    importing(
+        project,
+        MODELS + loader,
+        'inputs = { x = [3, 224, 224] }\nfiles = ["weights.pt"]',
+        "net.py:build",
+    )
+    assert project.build("describe").network["parameters"] == parameters  # as torchvision publishes
+    found = predicted(project, "--target", "host", x=images.numpy())["output"]
+    expected = module(images).detach().numpy()
+    assert np.abs(expected[0] - expected[1]).max() > 0.01
+    np.testing.assert_allclose(found, expected, atol=1e-4, rtol=0)
+
+
+def test_many_kinds_of_layer_come_in_with_their_names_and_run_on_both_backends(project):
+    lines = 'inputs = { image = [3, 7, 6], tokens = "Z(0:19)^{4}" }'
+    run = importing(project, MODELS, lines, "net.py:Mixed").build("train")
+    assert run.network["outputs"] == {"scores": [3], "gap": [2]}
+    assert run.network["parameters"] == sum(p.numel() for p in torch_models.Mixed().parameters())
+    session = Session(Options(project.folder), lambda event: None)
+    session.elaborate()
+    graph = read_model(session).networks["Net"].graph
+    assert {"image_1.weight", "image_12.running_var", "words1.weight", "head1.bias"} <= set(
+        graph.parameters
+    )
+    assert [node.op.rate for node in graph.nodes if hasattr(node.op, "rate")] == [0.25]
+
+    weights = safetensors.numpy.load_file(project / "target/trained/Net/weights.safetensors")
+    inputs = {port: x.numpy() for port, x in mixed_inputs(3).items()}
+    for backend in BACKENDS:
+        adapter = adapter_for(backend, graph, project.folder)
+        found = arrays(
+            adapter, adapter.predict(tensors(adapter, weights), tensors(adapter, inputs))
+        )
+        for port, values in evaluate(graph, weights, inputs).items():
+            np.testing.assert_allclose(found[port], values, atol=1e-5)
+
+
+@pytest.mark.parametrize("opset", [12, 17])
+def test_the_older_exporter_with_an_open_batch(project, opset):
+    torch.manual_seed(0)
+    module, inputs = torch_models.Mixed().eval(), mixed_inputs(3)
+    if opset < 14:  # which has no attention
+        module.attend.forward = lambda x, mask: torch.nn.functional.gelu(x)
+    one = (x[:1] for x in inputs.values())
+    options = {
+        "input_names": list(inputs),
+        "output_names": ["scores", "gap"],
+        "opset_version": opset,
+    }
+    importing(
+        project, exported(module, *one, dynamic_axes={n: {0: "batch"} for n in inputs}, **options)
+    )
+    found = predicted(project, **{port: x.numpy() for port, x in inputs.items()})
+    for port, values in module(**inputs).items():
+        np.testing.assert_allclose(found[port], values.detach(), atol=1e-5)
+
+
+def test_the_function_sees_only_what_the_import_is_keyed_on(project):
+    importing(project, LOADING, "inputs = { x = [2] }\n", "nets/net.py:build")
+    project.write("nets/sizes.py", "WIDTH = 3")
+    torch.save(torch.nn.Linear(2, 3).state_dict(), project / "weights.pt")
+    found = project.run("validate").error
+    assert (found["file"], found["line"], "weights.pt" in found["message"]) == (
+        "nets/net.py",
+        7,
+        True,
+    )
+    assert "`files`" in found["help"]
+
+    first = project.append("mlbuild.toml", 'files = ["weights.pt"]').build("train")
+    assert project.build("train").executed == []
+    torch.save(torch.nn.Linear(2, 3).state_dict(), project / "weights.pt")
+    assert project.build("train").network["weights"] != first.network["weights"]
+    assert (
+        "size mismatch"
+        in project.write("nets/sizes.py", "WIDTH = 4").run("validate").error["message"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "lines", "words"),
+    [
+        ("net.py", "inputs = { x = [2] }", "net.py:build"),
+        ("net.py:build", "", "inputs = { x ="),
+        ("net.py:build", "inputs = { x = [2] }", "returned a int"),
+    ],
+)
+def test_a_mistake_is_named(project, source, lines, words):
+    run = importing(project, "def build(): return 1", lines, source).run("validate")
+    assert (run.status, words in run.error["message"] + run.error["help"]) == (2, True)
