@@ -11,7 +11,7 @@ from mlbuild.lang.layers import BUILT_IN
 from mlbuild.references import resolve
 from mlbuild_c.platforms import PLATFORMS
 from support.projects import REPOSITORY
-from support.tools import need_program
+from support.tools import need_module, need_program
 
 DOCS = REPOSITORY / "docs"
 
@@ -86,6 +86,22 @@ def test_the_targets_of_the_manual_verify_the_example(project):
     packages = project.build("verify").report["packages"]
     assert packages["board"]["metrics"] == packages["host"]["metrics"]
     assert packages["chip"]["kernels"] == "dsp"
+
+
+def test_the_imports_of_the_manual_work(small):
+    need_module("onnxruntime")
+    from support.onnx_files import CLASSIFIER, WEIGHTS, onnx_bytes
+
+    plain, _, tuned = examples("import.md", "toml")
+    small.write(
+        "net.onnx",
+        onnx_bytes(
+            CLASSIFIER.replace(" w)", ' "body.weight")'), body__weight=(2, 2), b=WEIGHTS["b"]
+        ),
+    )
+    small.edit("mlbuild.toml", '[components.Net]\ndataset = "points"\n', tuned)
+    assert small.build("train").trained == ["Net"]
+    assert small.write("mlbuild.toml", plain).build("package").trained == []
 
 
 def test_the_plugins_of_the_manual_work(small):
