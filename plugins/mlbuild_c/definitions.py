@@ -70,11 +70,17 @@ class Definitions:
             self.constants[key] = Constant(self.names.fresh(name), dtype, size, make, owner)
         return self.constants[key].pointer
 
+    def define(self, name: str, key: object, write: Callable[[str], list[str]]) -> str:
+        """The identifier of some code. `write` is given it, unless `key` has one already."""
+        if key not in self._known:
+            self._known[key] = self.names.fresh(name)
+            self.kernels.append("\n".join(write(self._known[key])))
+        return self._known[key]
+
     def kernel(self, name: str, kernel: str, shape: Fields) -> str:
         """A function that calls a kernel with a constant shape, for the compiler to unroll."""
-        key = kernel, *shape.items()
-        if key not in self._known:
-            identifier = self._known[key] = self.names.fresh(name)
+
+        def write(identifier: str) -> list[str]:
             fields = [f".{field} = {value}," for field, value in shape.items() if value]
             rows = [" ".join(fields[first : first + 5]) for first in range(0, len(fields), 5)]
             buffers = _BUFFERS[:1] if kernel == "ml_pool" else _BUFFERS
@@ -83,6 +89,6 @@ class Definitions:
             body[-1] += ";"
             body.append(f"{kernel}(&shape, (ml_buffers){{{given}}});")
             parameters = "".join(f"const void *{buffer}, " for buffer in buffers)
-            head = f"ML_LAYER void {identifier}({parameters}void *y)"
-            self.kernels.append("\n".join(block(head, body)))
-        return self._known[key]
+            return block(f"ML_LAYER void {identifier}({parameters}void *y)", body)
+
+        return self.define(name, (kernel, *shape.items()), write)

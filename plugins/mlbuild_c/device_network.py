@@ -5,6 +5,7 @@ from functools import cached_property, partial
 
 from msgspec.structs import replace
 
+from mlbuild.api.graphs import Graph
 from mlbuild.api.packaging import (
     ORDERED,
     Array,
@@ -15,15 +16,17 @@ from mlbuild.api.packaging import (
     value_ranges,
 )
 from mlbuild_c.integer_reference import evaluate_int8
-from mlbuild_c.plan import plan_of
+from mlbuild_c.plan import Plan
 from mlbuild_c.quantization import Quantized, Ranges
 
 
 class DeviceNetwork:
-    def __init__(self, network: Network, trained: Trained | None, is_int8: bool) -> None:
+    def __init__(
+        self, network: Network, trained: Trained | None, plan_of: Callable[[Network, Graph], Plan]
+    ) -> None:
         self.network = network
         graph, self.weights = for_inference(network.graph, trained.weights if trained else {})
-        self.plan = plan_of(network, graph, is_int8)
+        self.plan = plan_of(network, graph)
         self._rows = trained.inputs if trained else None
 
     @cached_property

@@ -51,6 +51,10 @@ def recurrent(at: Operands, step: Step, op: ops.Recurrent) -> list[str]:
 def _float_kernel(
     at: Operands, step: Step, name: str, fields: Fields, packing: Packing, names: tuple[str, ...]
 ) -> tuple[str, str, str]:
+    return at.kernel(name, "ml_f32_conv", fields), *float_tables(at, packing, names)
+
+
+def float_tables(at: Operands, packing: Packing, names: tuple[str, ...]) -> tuple[str, str]:
     """`names` are of the weight, and of any bias. Steps that share these share the tables."""
     weights, channels, stem = at.network.weights, packing.shape[0], owner(names[0])
     packed = at.constant(
@@ -65,7 +69,7 @@ def _float_kernel(
         channels,
         lambda: weights[names[1]] if names[1:] else np.zeros(channels),
     )
-    return at.kernel(name, "ml_f32_conv", fields), packed, bias
+    return packed, bias
 
 
 def _int8_kernel(

@@ -10,7 +10,7 @@ import numpy as np
 
 from mlbuild.api.graphs import multiply_adds, ops
 from mlbuild.api.packaging import Array, Port, Wire, random_inputs, run_wires
-from mlbuild_c.program import Member, Program, struct_size
+from mlbuild_c.components import Components, Member, struct_size
 
 _MOST_VECTORS = 3
 _MOST_BYTES = 2048
@@ -22,11 +22,11 @@ class KnownAnswers:
     count: int
     inputs: dict[str, Array]
     """By field."""
-    expected: list[tuple[str, Member, Array]]
-    """Where each result is found, and its values. Wires count too: an output can hide much."""
+    expected: list[tuple[Wire, Member, Array]]
+    """The values of each result. Wires count too: an output can hide much."""
 
 
-def known_answers(program: Program) -> KnownAnswers:
+def known_answers(program: Components) -> KnownAnswers:
     model = program.model
     work = 1
     for instance in model.instances:
@@ -42,15 +42,12 @@ def known_answers(program: Program) -> KnownAnswers:
     inputs = random_inputs(model.inputs, count) | _usual_inputs(program, count)
     values = run_wires(model, inputs, run_network)
     count = count if inputs else 1
-    expected = [
-        (struct, member, values[wire].reshape(count, -1))
-        for struct, members in (("workspace->", program.wires), ("out->", program.results))
-        for wire, member in members.items()
-    ]
+    members = program.wires | program.results
+    expected = [(wire, member, values[wire].reshape(count, -1)) for wire, member in members.items()]
     return KnownAnswers(count, {m.name: inputs[m.port.name] for m in program.inputs}, expected)
 
 
-def _usual_inputs(program: Program, count: int) -> dict[str, Array]:
+def _usual_inputs(program: Components, count: int) -> dict[str, Array]:
     """For inputs that are normalised. Far from their mean, a network answers all alike."""
     inputs, ports = {}, {Wire("", port.name): port for port in program.model.inputs}
     for instance in program.model.instances:

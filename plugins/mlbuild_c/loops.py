@@ -18,6 +18,8 @@ class View(NamedTuple):
     offset: int = 0
     grid: str | None = None
     """If the elements are bytes that stand for floats, the table that says how."""
+    sample: int = 0
+    """In a batch, how far apart its samples lie. All share a table."""
 
 
 def dense_strides(shape: ops.Shape) -> ops.Shape:
@@ -27,6 +29,19 @@ def dense_strides(shape: ops.Shape) -> ops.Shape:
 
 def for_each(shape: ops.Shape, views: Sequence[View], value: str) -> list[str]:
     """Sets the elements of the first view. `value` has `{1}` and so on for those of the others."""
+    sizes, statement = assignment(shape, views, value)
+    lines = [statement]
+    for depth, size in reversed(list(enumerate(sizes))):
+        head = (
+            f"for (int32_t {COUNTERS[depth]} = 0; {COUNTERS[depth]} < {size}; {COUNTERS[depth]}++)"
+        )
+        is_innermost = depth == len(sizes) - 1 and len(views) > 1
+        lines = block("ML_INDEPENDENT " * is_innermost + head, lines)
+    return lines
+
+
+def assignment(shape: ops.Shape, views: Sequence[View], value: str) -> tuple[list[int], str]:
+    """How far each of the `COUNTERS` runs, and the statement for one element."""
     axes: list[tuple[int, list[int]]] = []
     for axis, size in enumerate(shape):
         strides = [view.strides[axis] for view in views]
@@ -44,11 +59,5 @@ def for_each(shape: ops.Shape, views: Sequence[View], value: str) -> list[str]:
     target, *sources = (element(position, view) for position, view in enumerate(views))
     reads = zip(sources, views[1:], strict=True)
     value = value.format("", *(f"ml_from_byte({e}, {v.grid})" if v.grid else e for e, v in reads))
-    lines = [f"{target} = {f'ml_to_byte({value}, {views[0].grid})' if views[0].grid else value};"]
-    for depth, (size, _) in reversed(list(enumerate(axes))):
-        head = (
-            f"for (int32_t {COUNTERS[depth]} = 0; {COUNTERS[depth]} < {size}; {COUNTERS[depth]}++)"
-        )
-        is_innermost = depth == len(axes) - 1 and len(views) > 1
-        lines = block("ML_INDEPENDENT " * is_innermost + head, lines)
-    return lines
+    value = f"ml_to_byte({value}, {views[0].grid})" if views[0].grid else value
+    return [size for size, _ in axes], f"{target} = {value};"

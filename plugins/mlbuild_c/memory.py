@@ -1,6 +1,7 @@
 """Gives every value of a network its place: in a port, or in one arena by its lifetime."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from mlbuild.api.graphs import Node, ops
@@ -25,7 +26,18 @@ class Memory:
     """How much of the arena each step needs."""
 
 
-def place(plan: Plan, alignment: int) -> Memory:
+def scratch_size(node: Node) -> int:
+    """A recurrent op keeps its state, its memory, and two sets of gates."""
+    op = node.op
+    return (2 + 2 * ops.GATES[op.cell]) * node.shape[1] if isinstance(op, ops.Recurrent) else 0
+
+
+def place(
+    plan: Plan,
+    alignment: int,
+    scratch_of: Callable[[Node], int] = scratch_size,
+    may_borrow: bool = True,
+) -> Memory:
     graph, steps = plan.graph, plan.steps
     memory = Memory({name: name for name in (*graph.inputs, *graph.parameters)})
     buffers = memory.buffers
@@ -42,7 +54,7 @@ def place(plan: Plan, alignment: int) -> Memory:
     homes: dict[str, str] = {}
     for index, step in enumerate(steps):
         name = step.result
-        if scratch := scratch_size(step.node):
+        if scratch := scratch_of(step.node):
             buffers[step.scratch] = homes[step.scratch] = step.scratch
             lifetimes[step.scratch] = Lifetime(scratch, index, index)
         if step.is_view or name in memory.outputs:
@@ -54,7 +66,7 @@ def place(plan: Plan, alignment: int) -> Memory:
         else:
             homes[name], lifetimes[name] = name, Lifetime(_size(plan, name), index, last_read[name])
 
-    lent = _lent_by_outputs(plan, memory, lifetimes)
+    lent = _lent_by_outputs(plan, memory, lifetimes) if may_borrow else {}
     offsets, memory.arena = plan_memory(lifetimes, alignment)
     rest = {name: life for name, life in lifetimes.items() if name not in lent}
     if lent and (smaller := plan_memory(rest, alignment))[1] < memory.arena:
@@ -66,12 +78,6 @@ def place(plan: Plan, alignment: int) -> Memory:
         for index in range(first, last + 1):
             memory.in_use[index] += size
     return memory
-
-
-def scratch_size(node: Node) -> int:
-    """A recurrent op keeps its state, its memory, and two sets of gates."""
-    op = node.op
-    return (2 + 2 * ops.GATES[op.cell]) * node.shape[1] if isinstance(op, ops.Recurrent) else 0
 
 
 def _size(plan: Plan, name: str) -> int:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from mlbuild.api.graphs import ops
 from mlbuild_c.definitions import Definitions
 from mlbuild_c.device_network import DeviceNetwork
-from mlbuild_c.loops import View, for_each
-from mlbuild_c.memory import Memory, place
+from mlbuild_c.loops import COUNTERS, View
+from mlbuild_c.memory import place
 from mlbuild_c.operands import Operands
-from mlbuild_c.spelling import TYPES, block
-from mlbuild_c.statements import statements
+from mlbuild_c.spelling import TYPES, Locals, block
+from mlbuild_c.statements import Statements
 
 _CACHE_LINE = 16  # floats
 
@@ -30,37 +30,49 @@ class Function:
 def network_function(
     name: str, network: DeviceNetwork, definitions: Definitions, has_caches: bool
 ) -> Function:
-    plan, ports = network.plan, network.network
-    memory = place(plan, _CACHE_LINE if has_caches else 1)
-    at = Operands(name, network, memory, definitions)
-    parameters = [f"const {TYPES[p.dtype]} *{at.local(p.name)}" for p in ports.inputs]
-    parameters += [f"float *{at.local(port.name)}" for port in ports.outputs]
-    parameters += ["float *arena"] * bool(memory.arena)
+    memory = place(network.plan, _CACHE_LINE if has_caches else 1)
+    at = Operands(name, network, memory, definitions, Locals(["arena", "time", *COUNTERS]))
+    head, (body, ram) = ", ".join(parameters(at)), function_body(Statements(at))
+    slack = _CACHE_LINE - 1 if has_caches and memory.arena else 0
+    body = ["arena = ml_aligned(arena);"] * bool(slack) + body
+    identifier = definitions.names.fresh(f"net_{name}")
+    code = "\n".join(block(f"static void {identifier}({head})", body))
+    return Function(identifier, code, {"arena": memory.arena + slack}, ram)
 
+
+def parameters(at: Operands) -> list[str]:
+    ports = at.network.network
+    declared = [f"const {TYPES[p.dtype]} *{at.local(p.name)}" for p in ports.inputs]
+    declared += [f"float *{at.local(port.name)}" for port in ports.outputs]
+    return declared + ["float *arena"] * bool(at.memory.arena)
+
+
+def function_body(statements: Statements) -> tuple[list[str], dict[str, int]]:
+    """Its lines, and its `Function.ram`."""
+    at = statements.at
+    plan, memory, inputs = at.plan, at.memory, at.network.network.inputs
     reading = (s for s in plan.steps if not (s.is_view or isinstance(s.node.op, ops.Fill)))
     read = {memory.buffers[value] for step in reading for value in step.reads}
-    body = [f"(void){at.local(port.name)};" for port in ports.inputs if port.name not in read]
-    slack = _CACHE_LINE - 1 if has_caches and memory.arena else 0
-    body += ["arena = ml_aligned(arena);"] * bool(slack) + _declarations(at, memory)
+    body = [f"(void){at.local(port.name)};" for port in inputs if port.name not in read]
+    body += _declarations(at)
     ram: dict[str, int] = {}
     for step, in_use in zip(plan.steps, memory.in_use, strict=False):
         if not step.is_view:
             body += ["", f"/* {step.node.layer} */"] * (step.node.layer != at.layer)
             at.layer = step.node.layer
-            body += statements(at, step)
+            body += statements.of(step)
             ram[at.layer] = max(ram.get(at.layer, 0), 4 * in_use)
     for port, value in plan.graph.outputs.items():
         if memory.outputs.get(memory.buffers[value]) != port:
-            views = [View(at.local(port), (1,)), View(at.pointer(value), (1,))]
-            body += for_each((math.prod(plan.shapes[value]),), views, "{1}")
-    identifier = definitions.names.fresh(f"net_{name}")
-    code = "\n".join(block(f"static void {identifier}({', '.join(parameters)})", body))
-    return Function(identifier, code, {"arena": memory.arena + slack}, ram)
+            size = math.prod(plan.shapes[value])
+            views = [View(each, (1,), sample=size) for each in (at.local(port), at.pointer(value))]
+            body += statements.for_each((size,), views, "{1}")
+    return body, ram
 
 
-def _declarations(at: Operands, memory: Memory) -> list[str]:
-    places = {name: f"arena + {offset}" for name, offset in memory.offsets.items()}
-    places |= {name: at.local(port) for name, port in memory.borrowed.items()}
+def _declarations(at: Operands) -> list[str]:
+    places = {name: f"arena + {offset}" for name, offset in at.memory.offsets.items()}
+    places |= {name: at.local(port) for name, port in at.memory.borrowed.items()}
     return [
         f"uint8_t *const {at.local(name)} = (uint8_t *)({where});"
         if name in at.plan.in_bytes

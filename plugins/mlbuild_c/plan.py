@@ -50,14 +50,15 @@ class Plan:
 
 def plan_of(network: Network, graph: Graph, is_int8: bool) -> Plan:
     """`graph` has been made ready for inference."""
-    graph = _with_real_inputs(_with_explicit_padding(graph) if is_int8 else graph, network)
-    plan = Plan(graph, fuse(graph, is_int8), graph.shapes(), is_int8)
+    graph = with_real_inputs(_with_explicit_padding(graph) if is_int8 else graph, network)
+    steps = fuse(graph, is_int8, lambda pool: not is_int8 or pool.kind == "max")
+    plan = Plan(graph, steps, graph.shapes(), is_int8)
     if is_int8:
         _choose_storage(plan)
     return plan
 
 
-def _with_real_inputs(graph: Graph, network: Network) -> Graph:
+def with_real_inputs(graph: Graph, network: Network) -> Graph:
     """Converts each input that is not float, unless normalising it does that already."""
     nodes = list(graph.nodes)
     for port in network.inputs:

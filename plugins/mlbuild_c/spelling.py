@@ -31,6 +31,8 @@ _KEYWORDS = """
 _MACRO_OR_TYPE = re.compile(
     r"\w+_(t|CLASS_COUNT|CLASS_NAMES)"
     r"|(U?INT\w*|SIZE|FLT|L?DBL|FP|ML?|HUGE|MATH|EXIT|RAND|SEEK|PTRDIFF|WCHAR|WINT|SIG)_[A-Z0-9_]+"
+    r"|([SU]?CHAR|U?SHRT|U?L?LONG|LINE|NAME|PATH)_(BIT|MAX|MIN)|BYTE_ORDER|MAX_INPUT"
+    r"|cuda[A-Z]\w*|CU(DA[A-Z]*_[A-Z0-9_]+|_[A-Z0-9_]+)"
 )
 _TAKEN_PREFIXES = """
     alloca assert ctype endian errno features fenv immintrin inttypes limits locale malloc math

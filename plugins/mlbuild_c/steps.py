@@ -1,5 +1,6 @@
 """Groups a graph's ops into the steps that C takes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -32,7 +33,8 @@ class Step:
         return f"{self.result} scratch"
 
 
-def fuse(graph: Graph, is_int8: bool) -> list[Step]:
+def fuse(graph: Graph, is_int8: bool, may_pool: Callable[[ops.Pool], bool]) -> list[Step]:
+    """`may_pool` tells which poolings the kernel of a convolution can take in."""
     readers, shapes = graph.readers(), graph.shapes()
     steps: dict[str, Step] = {}
 
@@ -58,9 +60,7 @@ def fuse(graph: Graph, is_int8: bool) -> list[Step]:
                     if found and is_bare and not step and other not in graph.parameters:
                         step, found.residual = found, other
             case ops.Pool() if found := producer(node.inputs[0]):
-                if _takes_pool(found, node.op, node.shape) and not (
-                    is_int8 and node.op.kind == "avg"
-                ):
+                if may_pool(node.op) and _takes_pool(found, node.op, node.shape):
                     step, found.pool = found, node.op
         if step:
             del steps[step.result]  # it moves here, where all that it reads is ready
