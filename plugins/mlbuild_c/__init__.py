@@ -1,13 +1,15 @@
-"""The C target: the whole root component as dependency-free C99."""
+"""The C and CUDA targets: the whole root component as source code with no dependencies."""
 
 from mlbuild.api import Target, hookimpl
+from mlbuild_c.cuda import settings as cuda_settings
+from mlbuild_c.cuda import tools as cuda_tools
 from mlbuild_c.platforms import tool_versions
 from mlbuild_c.settings import Board, Settings
 
 
 @hookimpl
 def mlbuild_extensions() -> list[Target]:
-    target = Target(
+    c = Target(
         name="c",
         settings=Settings,
         emit="mlbuild_c.package:emit",
@@ -19,4 +21,12 @@ def mlbuild_extensions() -> list[Target]:
         ),
         quantizes=lambda settings: settings.precision == "int8",
     )
-    return [target]
+    cuda = Target(
+        name="cuda",
+        settings=cuda_settings.Settings,
+        emit="mlbuild_c.cuda.package:emit",
+        load="mlbuild_c.cuda.runner:Runner",
+        check="mlbuild_c.cuda.package:check",
+        tools=cuda_tools.tool_versions,
+    )
+    return [c, cuda]

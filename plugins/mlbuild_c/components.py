@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mlbuild.api.graphs import Graph
-from mlbuild.api.packaging import Bundle, Network, Port, Wire
+from mlbuild.api.packaging import Bundle, Instance, Network, Port, Wire
 from mlbuild_c.definitions import Definitions
 from mlbuild_c.device_network import DeviceNetwork
 from mlbuild_c.maths import math_function
@@ -54,6 +54,7 @@ class Components(ABC):
         port_name = Identifiers(["init", "execute", "workspace_", prefix, *public])
         self.inputs = [Member(port_name(port.name), port) for port in model.inputs]
         self.outputs = [Member(port_name(port.name), port) for port in model.outputs]
+        self.input_wires = {Wire("", member.port.name): member for member in self.inputs}
         self.results = {model.results[member.port.name]: member for member in self.outputs}
         wire_name = Identifiers(["arena", "integers", "selftest", "unused", *public])
         self.wires = {
@@ -79,6 +80,12 @@ class Components(ABC):
         last = [name.rpartition(".")[2] for name in self.model.components]
         short = component.rpartition(".")[2]
         return short if last.count(short) == 1 and short[:1].isupper() else component
+
+    def wires_of(self, instance: Instance) -> list[Wire]:
+        """In the order in which its function takes them."""
+        component = self.model.components[instance.component]
+        inputs = [instance.inputs[port.name] for port in component.inputs]
+        return inputs + [Wire(instance.name, port.name) for port in component.outputs]
 
     def class_macros(self) -> dict[str, list[str]]:
         """The names of each output's classes, by the stem of its macros."""

@@ -43,9 +43,13 @@ def recurrent(at: Operands, step: Step, op: ops.Recurrent) -> list[str]:
     body += call(
         f"ml_{op.cell}_cell", units, scratch, f"{at.pointer(step.result)} + time * {units}"
     )
-    forwards, backwards = f"0; time < {steps}; time++", f"{steps - 1}; time >= 0; time--"
     start = for_each((2 * units,), [View(scratch, (1,))], "0.0f")
-    return start + block(f"for (int32_t time = {backwards if op.reverse else forwards})", body)
+    return start + each_time(steps, op.reverse, body)
+
+
+def each_time(count: int, is_reversed: bool, body: list[str]) -> list[str]:
+    forwards, backwards = f"0; time < {count}; time++", f"{count - 1}; time >= 0; time--"
+    return block(f"for (int32_t time = {backwards if is_reversed else forwards})", body)
 
 
 def _float_kernel(

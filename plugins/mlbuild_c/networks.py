@@ -26,6 +26,10 @@ class Function:
     ram: dict[str, int] = field(default_factory=dict)
     """The bytes of the arena that are in use while each layer runs."""
 
+    @property
+    def declaration(self) -> str:
+        return self.code.partition(" {")[0] + ";"
+
 
 def network_function(
     name: str, network: DeviceNetwork, definitions: Definitions, has_caches: bool

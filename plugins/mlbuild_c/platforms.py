@@ -91,21 +91,29 @@ def platform_of(settings: Settings) -> Platform:
     """With this machine's own compiler and processor for the host."""
     if (chosen := described(settings)).compiler:
         return chosen
-    found = next(filter(shutil.which, ("cc", "gcc", "clang")), "cc")
-    compiler = _words(os.environ.get("CC", "")) or (found,)
+    compiler = named_compiler("CC", ("cc", "gcc", "clang"))
+    return replace(chosen, compiler=compiler, flags=native_flags(compiler))
+
+
+def named_compiler(variable: str, usual: tuple[str, ...]) -> tuple[str, ...]:
+    """The command in an environment variable, or else the first of the `usual` that is there."""
+    return _words(os.environ.get(variable, "")) or (next(filter(shutil.which, usual), usual[0]),)
+
+
+def native_flags(compiler: tuple[str, ...]) -> tuple[str, ...]:
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
     is_chosen = any(word.startswith(("-march", "-mcpu")) for word in compiler)
-    return replace(chosen, compiler=compiler, flags=("-march=native",) * (is_x86 and not is_chosen))
+    return ("-march=native",) * (is_x86 and not is_chosen)
 
 
 def tool_versions(settings: Settings) -> dict[str, str]:
     chosen = platform_of(settings)
     if chosen.is_custom:
         return _board_versions(chosen)
-    tools = {"compiler": _version(chosen.compiler, "C compiler", chosen.get_compiler)}
+    tools = {"compiler": version_of(chosen.compiler, "C compiler", chosen.get_compiler)}
     if chosen.name == "host":
         return tools | {"machine": platform.machine()}
-    return tools | {"emulator": _version(chosen.run[:1], "emulator", chosen.get_emulator)}
+    return tools | {"emulator": version_of(chosen.run[:1], "emulator", chosen.get_emulator)}
 
 
 def _board_versions(board: Platform) -> dict[str, str]:
@@ -114,7 +122,7 @@ def _board_versions(board: Platform) -> dict[str, str]:
         _find(board.run[0], "program", board.get_emulator)
     if any(map(_is_in_project, board.compiler)):
         return {}
-    return {"compiler": _version(board.compiler, "C compiler", board.get_compiler)}
+    return {"compiler": version_of(board.compiler, "C compiler", board.get_compiler)}
 
 
 def _is_in_project(word: str) -> bool:
@@ -146,9 +154,11 @@ def _find(name: str, role: str, help: str) -> str:
     return program
 
 
-def _version(command: tuple[str, ...], role: str, help: str) -> str:
+def version_of(command: tuple[str, ...], role: str, help: str, word: str = "") -> str:
+    """The first line with `word` in it, of what the program tells of its version."""
     program = _find(command[0], role, help)
-    if not (line := _first_line(program, *command[1:], "--version")):
+    lines = _output_of(program, *command[1:], "--version").splitlines()
+    if not (line := next((each for each in lines if word in each), "")):
         raise ProjectError(
             error("missing-tool", f"`{shlex.join(command)}` does not run", help=help)
         )
@@ -156,6 +166,6 @@ def _version(command: tuple[str, ...], role: str, help: str) -> str:
 
 
 @functools.cache
-def _first_line(*command: str) -> str:
+def _output_of(*command: str) -> str:
     run = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    return "" if run.returncode else run.stdout.partition("\n")[0]
+    return "" if run.returncode else run.stdout

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlbuild.api.graphs import Graph
-from mlbuild.api.packaging import Bundle, Network, Wire
+from mlbuild.api.packaging import Bundle, Network
 from mlbuild_c.components import Components, arenas_for, struct_fields, struct_size
 from mlbuild_c.device_network import DeviceNetwork
 from mlbuild_c.networks import Function, network_function
@@ -32,17 +32,13 @@ class Program(Components):
 
     def calls(self) -> list[tuple[str, str]]:
         """For each instance in running order, its name and the call that runs it."""
-        places = {Wire("", member.port.name): member.address("in->") for member in self.inputs}
+        places = {wire: member.address("in->") for wire, member in self.input_wires.items()}
         places |= {wire: member.address("out->") for wire, member in self.results.items()}
         places |= {wire: member.address("workspace->") for wire, member in self.wires.items()}
         calls = []
         for instance in self.model.instances:
-            component, function = (
-                self.model.components[instance.component],
-                self.functions[instance.component],
-            )
-            arguments = [places[instance.inputs[port.name]] for port in component.inputs]
-            arguments += [places[Wire(instance.name, port.name)] for port in component.outputs]
+            function = self.functions[instance.component]
+            arguments = [places[wire] for wire in self.wires_of(instance)]
             arguments += [f"workspace->{name}" for name, size in function.arenas.items() if size]
             calls.append((instance.name, f"{function.name}({', '.join(arguments)});"))
         return calls

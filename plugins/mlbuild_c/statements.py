@@ -56,8 +56,7 @@ class Statements:
                 raise AssertionError(f"{op} needs no step at inference")
             case _:
                 assert_never(op)
-        pointers = [at.pointer(name) for name in (*node.inputs, step.result)]
-        return self.call(f"ml_{kernel}", sizes, pointers)
+        return self.call(step, f"ml_{kernel}", sizes)
 
     def weighted(self, step: Step) -> list[str]:
         return kernel_calls.weighted(self.at, step)
@@ -68,9 +67,9 @@ class Statements:
     def recurrent(self, step: Step, op: ops.Recurrent) -> list[str]:
         return kernel_calls.recurrent(self.at, step, op)
 
-    def call(self, kernel: str, sizes: ops.Shape, pointers: Sequence[str]) -> list[str]:
+    def call(self, step: Step, kernel: str, sizes: ops.Shape) -> list[str]:
         """Of a kernel in `tensors.h`. The first size counts parts that have nothing in common."""
-        return call(kernel, *sizes, *pointers)
+        return call(kernel, *sizes, *map(self.at.pointer, (*step.node.inputs, step.result)))
 
     def for_each(self, shape: ops.Shape, views: Sequence[View], value: str) -> list[str]:
         return for_each(shape, views, value)

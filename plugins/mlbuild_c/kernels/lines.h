@@ -40,15 +40,15 @@ ML_FUNCTION float ml_line_argmax(const float *x, int32_t size, int32_t stride) {
 }
 
 /* `y` may be `x`. */
-ML_FUNCTION void ml_line_softmax(const float *x, int32_t size, int32_t stride, float *y) {
+ML_FUNCTION void ml_line_softmax(const float *x, int32_t size, int32_t stride, float *y, int32_t y_stride) {
     const float most = ml_line_max(x, size, stride);
     float total;
     ML_AHEAD(32) for (int32_t k = 0; k < size; k++) {
-        y[k * stride] = ml_exp(x[k * stride] - most);
+        y[k * y_stride] = ml_exp(x[k * stride] - most);
     }
-    total = ml_line_sum(y, size, stride);
+    total = ml_line_sum(y, size, y_stride);
     ML_AHEAD(32) for (int32_t k = 0; k < size; k++) {
-        y[k * stride] = ml_over(y[k * stride], total);
+        y[k * y_stride] = ml_over(y[k * y_stride], total);
     }
 }
 

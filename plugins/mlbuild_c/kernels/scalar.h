@@ -37,7 +37,7 @@
 
 /* Before a loop in which a GPU should start the loads of several rounds before it awaits the first. */
 #if defined(__CUDACC__)
-#define ML_PRAGMA(text) _Pragma(#text)
+#define ML_PRAGMA(...) _Pragma(#__VA_ARGS__)
 #define ML_AHEAD(rounds) ML_PRAGMA(unroll(rounds))
 #else
 #define ML_AHEAD(rounds)

@@ -8,7 +8,7 @@
 static inline void ml_softmax(int32_t outer, int32_t size, int32_t inner, const float *x, float *y) {
     for (int32_t n = 0; n < outer * inner; n++) {
         const int32_t first = ml_line_start(n, size, inner);
-        ml_line_softmax(x + first, size, inner, y + first);
+        ml_line_softmax(x + first, size, inner, y + first, inner);
     }
 }
 

@@ -1,0 +1,50 @@
+"""Writes the files of a CUDA package."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from mlbuild.api.packaging import Bundle
+from mlbuild_c import writing
+from mlbuild_c.cuda.plan import scratch_size
+from mlbuild_c.cuda.program import Program
+
+HERE = Path(__file__).parent
+_FROM_C = ("scalar.h", "lines.h", "maths.h")
+_MOST_VALUES = 2**31 - 1
+"""Kernels count them in 32 bits."""
+
+
+def emit(bundle: Bundle, folder: Path) -> dict[str, Any]:
+    program = Program(bundle)
+    prefix, sizes = program.prefix, program.sizes
+    templates = {
+        f"include/{prefix}.h": "model.h",
+        f"src/{prefix}.c": "model.c",
+        f"src/{prefix}_context.h": "context.h",
+        f"src/{prefix}_networks.cu": "networks.cu",
+        f"src/{prefix}_networks.h": "networks.h",
+        f"src/{prefix}_selftest.c": "selftest.c",
+        "examples/main.c": "example.c",
+        "CMakeLists.txt": "CMakeLists.txt",
+        "README.md": "README.md",
+    }
+    sources = {name: HERE / f"templates/{template}.jinja" for name, template in templates.items()}
+    headers = [*(HERE / "kernels").iterdir(), *(writing.HERE / "kernels" / n for n in _FROM_C)]
+    sources |= {f"src/kernels/{header.name}": header for header in headers}
+    facts = {"batch_size": program.batch_size, "architectures": bundle.settings.architectures}
+    writing.write_package(program, folder, sources, facts | sizes, in_floats={})
+    return sizes
+
+
+def check(bundle: Bundle) -> Iterator[str]:
+    program = Program(bundle)
+    for name, network in program.networks.items():
+        shapes = network.plan.shapes
+        for node in network.plan.graph.nodes:
+            values = {node.name, *node.inputs} - network.plan.graph.parameters.keys()
+            size = max(scratch_size(node), *(math.prod(shapes[value]) for value in values))
+            if size * program.batch_size > _MOST_VALUES:
+                most = _MOST_VALUES // size
+                yield f"`{node.layer}` of {name} at a `batch_size` over {most:,}"

@@ -1,0 +1,124 @@
+"""Lays out a whole model for a GPU: what runs on which side, and what is copied between them."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from mlbuild.api.graphs import Graph
+from mlbuild.api.packaging import Bundle, Instance, Network, Wire
+from mlbuild_c.components import Components, Member, arenas_for, struct_size
+from mlbuild_c.cuda.networks import ALIGNMENT, network_function
+from mlbuild_c.cuda.plan import plan_of
+from mlbuild_c.definitions import Constant
+from mlbuild_c.device_network import DeviceNetwork
+from mlbuild_c.networks import Function
+from mlbuild_c.plan import Plan
+from mlbuild_c.spelling import Identifiers
+
+_PUBLIC = "create destroy run enqueue selftest context inputs outputs H VERSION BATCH_SIZE".split()
+_INTERNAL = "weights ports halve CONTEXT_H NETWORKS_H".split()
+
+
+@dataclass
+class Stage:
+    """Instances that run one after another on one side: Math on the host, or networks."""
+
+    is_on_host: bool
+    instances: list[Instance] = field(default_factory=list)
+    copies: list[Wire] = field(default_factory=list)
+    """What it needs from the other side."""
+
+
+class Program(Components):
+    def __init__(self, bundle: Bundle) -> None:
+        self.batch_size: int = bundle.settings.batch_size
+        # The suffix lets one program hold the C package of the same project too.
+        prefix = Identifiers()(f"{bundle.name}_cuda")
+        super().__init__(bundle, prefix, [*_PUBLIC, *_INTERNAL])
+        self.maths = {n: f for n, f in self.functions.items() if n not in self.networks}
+        self.host_arenas = arenas_for(self.maths.values())
+        self.arena = max([1, *(self.functions[name].arenas["arena"] for name in self.networks)])
+        """In floats. The networks share it."""
+        self._fields = {wire: ("in.", member) for wire, member in self.input_wires.items()}
+        self._fields |= {wire: ("out.", member) for wire, member in self.results.items()}
+        self._fields |= {wire: ("wires.", member) for wire, member in self.wires.items()}
+        self.stages = self._stages()
+
+    def plan(self, network: Network, graph: Graph) -> Plan:
+        return plan_of(network, graph)
+
+    def network_function(self, name: str, network: DeviceNetwork) -> Function:
+        return network_function(self.prefix, name, network, self.definitions, self.batch_size)
+
+    def as_stored(self, member: Member) -> Member:
+        if self.batch_size == 1:
+            return member
+        shape = self.batch_size, *member.port.shape
+        return Member(member.name, replace(member.port, shape=shape))
+
+    def field(self, wire: Wire) -> str:
+        """In the struct of all ports."""
+        struct, member = self._fields[wire]
+        return struct + member.name
+
+    def address(self, ports: str, wire: Wire, row: str = "") -> str:
+        """In the struct that `ports` points to. `row` is a variable that counts the samples."""
+        struct, member = self._fields[wire]
+        step = f" + {row}" + f" * {member.port.size}" * (member.port.size > 1)
+        start = self.as_stored(member).address(f"{ports}->{struct}")
+        return start + step * bool(row and self.batch_size > 1)
+
+    def is_made_on_host(self, wire: Wire) -> bool:
+        return any(
+            i.name == wire.instance and i.component in self.maths for i in self.model.instances
+        )
+
+    def call(self, instance: Instance) -> str:
+        function, wires = self.functions[instance.component], self.wires_of(instance)
+        arenas = [name for name, size in function.arenas.items() if size]
+        if instance.component in self.maths:
+            arguments = [self.address("host", wire, "row") for wire in wires]
+            arguments += [f"context->math.{name}" for name in arenas]
+        else:
+            arguments = ["stream", "context->weights", *(self.address("device", w) for w in wires)]
+            arguments += [f"context->{name}" for name in arenas]
+        return f"{function.name}({', '.join(arguments)})"
+
+    @staticmethod
+    def padded_size(constant: Constant) -> int:
+        """On the device, where the next table must be aligned too."""
+        return constant.size + -constant.size % ALIGNMENT
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """In bytes. RAM is what one context asks of the device."""
+        weights = sum(map(self.padded_size, self.definitions.constants.values()))
+        structs = self.inputs, self.outputs, self.wires.values()
+        ports = sum(struct_size(map(self.as_stored, members)) for members in structs if members)
+        return {"flash": self.weight_bytes, "ram": 4 * (weights + self.arena) + ports}
+
+    def _stages(self) -> list[Stage]:
+        """Each instance runs as early as it can, so that the sides seldom wait for each other.
+
+        Inputs arrive on the device, and outputs leave from it, which the last stage sees to.
+        """
+        stages, made_in = [Stage(is_on_host=False)], {"": 0}
+        for instance in self.model.instances:
+            index = max((made_in[wire.instance] for wire in instance.inputs.values()), default=0)
+            index += stages[index].is_on_host != (instance.component in self.maths)
+            if index == len(stages):
+                stages.append(Stage(not stages[-1].is_on_host))
+            stages[index].instances.append(instance)
+            made_in[instance.name] = index
+        stages += [Stage(is_on_host=False)] * stages[-1].is_on_host
+        copied: set[Wire] = set()
+        for stage in stages:
+            needed = [wire for instance in stage.instances for wire in instance.inputs.values()]
+            for wire in [*needed, *(self.results if stage is stages[-1] else ())]:
+                if (
+                    stages[made_in[wire.instance]].is_on_host != stage.is_on_host
+                    and wire not in copied
+                ):
+                    stage.copies.append(wire)
+                    copied.add(wire)
+        return stages

@@ -1,0 +1,25 @@
+"""The keys of a CUDA target."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from mlbuild.api import TargetSettings
+
+Architecture = Annotated[
+    int, Meta(ge=50, le=999, description="a compute capability, such as 87 for 8.7")
+]
+
+
+class Settings(TargetSettings, frozen=True, kw_only=True):
+    batch_size: Annotated[int, Meta(ge=1, le=65536)] = 1
+    architectures: Annotated[tuple[Architecture, ...], Meta(min_length=1)] = (75, 80, 87)
+    platform: Literal["gpu", "cpu"] = "gpu"
+    """Where `verify` runs the package. The package itself does not depend on it."""
+
+    @property
+    def nvcc_flags(self) -> list[str]:
+        """Machine code for each architecture, and PTX for those that came later."""
+        numbers = sorted(set(self.architectures))
+        flags = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in numbers]
+        return [*flags, f"-gencode=arch=compute_{numbers[-1]},code=compute_{numbers[-1]}"]
