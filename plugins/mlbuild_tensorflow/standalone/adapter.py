@@ -81,6 +81,8 @@ def _configure(device: str, threads: int) -> None:
     if device != "cpu" and index >= len(gpus):
         raise no_gpu(device, "tensorflow")
     tf.config.set_visible_devices([] if device == "cpu" else gpus[index], "GPU")
+    if device != "cpu":  # or else it takes all its memory, and no other task can use the GPU
+        tf.config.experimental.set_memory_growth(gpus[index], True)
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     tf.config.threading.set_inter_op_parallelism_threads(1)
     tf.config.experimental.enable_op_determinism()

@@ -24,6 +24,12 @@ class Adapter:
             torch.backends.cudnn.allow_tf32 = False
         self._model = Model().to(self._device)
         self._own: Tensors = self._model.state_dict(keep_vars=True)
+        # cuDNN keeps the weights of such a layer in one block, and warns if they have left it.
+        self._recurrent = {
+            name
+            for name in self._own
+            if isinstance(self._model.get_submodule(name.rpartition(".")[0]), torch.nn.RNNBase)
+        }
         self._frozen = frozen
         self._set_mode(training=False)
 
@@ -82,7 +88,10 @@ class Adapter:
 
     def _forward(self, weights: Tensors, inputs: Tensors, training: bool) -> Tensors:
         for name, weight in weights.items():
-            self._own[name].data = weight
+            if name in self._recurrent:
+                self._own[name].data.copy_(weight)
+            else:
+                self._own[name].data = weight
         if training != self._model.training:
             self._set_mode(training)
         outputs: Tensors = self._model(*(inputs[port] for port in INPUTS))
