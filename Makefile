@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 PIP = $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: example test
+.PHONY: example test gpu
 
 example: $(VENV)/.has-mlbuild
 	$(VENV)/bin/mlbuild -C example_project verify
@@ -10,12 +10,27 @@ example: $(VENV)/.has-mlbuild
 test: $(VENV)/.has-tox
 	$(VENV)/bin/tox run
 
+# Needs an NVIDIA GPU and nvcc. The frameworks bring their own cuDNN, so each has its own environment.
+gpu: $(VENV)/.has-pytest $(VENV)/tensorflow/.has-pytest
+	$(VENV)/bin/pytest -m gpu -k 'not tensorflow' tests/test_cuda_*.py tests/test_gpu_*.py
+	$(VENV)/tensorflow/bin/pytest -m gpu -k tensorflow tests/test_gpu_*.py
+	$(VENV)/bin/python benchmarks/gpu_speed.py
+
 $(VENV)/bin/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mlbuild needs Python 3.11 or later: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.has-mlbuild: pyproject.toml constraints.txt | $(VENV)/bin/python
 	$(PIP) --editable '.[torch]'
+	touch $@
+
+$(VENV)/.has-pytest: $(VENV)/.has-mlbuild
+	$(PIP) pytest
+	touch $@
+
+$(VENV)/tensorflow/.has-pytest: pyproject.toml constraints.txt | $(VENV)/bin/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt --editable . 'tensorflow[and-cuda]' pytest
 	touch $@
 
 $(VENV)/.has-tox: constraints.txt | $(VENV)/bin/python

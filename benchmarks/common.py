@@ -26,7 +26,7 @@ def build(folder: Path, *arguments: str) -> dict:
     return json.loads(subprocess.check_output(command, env=own_cache(folder)))
 
 
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    print(f"\nOn {processor()[0]}, {os.cpu_count()} cores:\n")
+def print_table(header: list[str], rows: list[list[str]], gpu: str = "") -> None:
+    print(f"\nOn {processor()[0]}, {os.cpu_count()} cores{f', and {gpu}' if gpu else ''}:\n")
     for row in (header, ["---"] * len(header), *rows):
         print(f"| {' | '.join(row)} |")

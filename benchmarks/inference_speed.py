@@ -7,10 +7,7 @@ peer is measured on a network of one value, and is taken off. Every answer is ch
 import ctypes
 import json
 import shlex
-import statistics
 import subprocess
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +15,7 @@ import packages
 import peers
 import safetensors.numpy
 from common import print_table
+from timing import Repeat, microseconds, repeated
 
 from mlbuild.api.graphs import Graph, Node, ops
 from mlbuild.api.packaging import evaluate
@@ -25,7 +23,6 @@ from mlbuild.cli.describe import read_model
 from mlbuild.project.options import Options
 from mlbuild.project.session import Session
 
-ROUNDS, ROUND_SECONDS = 41, 0.01
 REPEAT = """
 #include "NAME.h"
 void repeat(const NAME_inputs *in, NAME_outputs *out, int times) {
@@ -33,7 +30,6 @@ void repeat(const NAME_inputs *in, NAME_outputs *out, int times) {
     while (times--) NAME_run(in, out, &workspace);
 }
 """
-Repeat = Callable[[int], None]
 
 
 def compiled(package: Path, compiler: str, row: np.ndarray, answer: np.ndarray) -> Repeat:
@@ -47,26 +43,6 @@ def compiled(package: Path, compiler: str, row: np.ndarray, answer: np.ndarray) 
     return lambda times: function(row.ctypes, answer.ctypes, times)
 
 
-def repeated(peer: peers.Peer) -> Repeat:
-    def repeat(times: int, run: Callable[[], object] = peer.run) -> None:
-        for _ in range(times):
-            run()
-
-    return repeat
-
-
-def microseconds(contenders: list[Repeat]) -> list[float]:
-    def once(repeat: Repeat, times: int) -> float:
-        repeat(2)  # the one before has taken the caches
-        started = time.perf_counter()
-        repeat(times)
-        return (time.perf_counter() - started) / times
-
-    counts = [int(ROUND_SECONDS / once(repeat, 20)) + 1 for repeat in contenders]
-    rounds = [list(map(once, contenders, counts)) for _ in range(ROUNDS)]
-    return [1e6 * statistics.median(own) for own in zip(*rounds, strict=True)]
-
-
 def all_peers(graph: Graph, weights: dict, rows: np.ndarray) -> list[peers.Peer]:
     rows = peers.normalized(graph, weights, rows)
     lite = (peers.lite_rt(graph, weights, rows, is_int8) for is_int8 in (False, True))
@@ -75,7 +51,7 @@ def all_peers(graph: Graph, weights: dict, rows: np.ndarray) -> list[peers.Peer]
 
 def call_costs() -> list[float]:
     graph = Graph({"x": (1,)}, {}, (Node("y", ops.Unary("relu"), ("x",), (1,), "y"),), {"y": "y"})
-    return microseconds(list(map(repeated, all_peers(graph, {}, np.ones((1, 1))))))
+    return microseconds([repeated(peer.run) for peer in all_peers(graph, {}, np.ones((1, 1)))])
 
 
 def measure(project: Path, compiler: str, costs: list[float]) -> list[float]:
@@ -92,7 +68,7 @@ def measure(project: Path, compiler: str, costs: list[float]) -> list[float]:
 
     others, answers = all_peers(graph, weights, rows), np.zeros((2, *expected.shape), "f4")
     ours = [compiled(p, compiler, rows, a) for p, a in zip(own, answers, strict=True)]
-    times = microseconds([*map(repeated, others), *ours])
+    times = microseconds([*(repeated(peer.run) for peer in others), *ours])
     found = [*(peer.answer for peer in others), *answers]
     for answer, share in zip(found, (1e-3, 1e-3, 0.3, 1e-3, 0.3), strict=True):
         np.testing.assert_allclose(answer, expected, atol=share * np.abs(expected).max())

@@ -27,13 +27,13 @@ def parser(description: str) -> argparse.ArgumentParser:
     return parser
 
 
-def built(given: argparse.Namespace) -> Iterator[tuple[str, Path]]:
-    """The title and the folder of each project, once it is packaged."""
+def built(given: argparse.Namespace, *arguments: str) -> Iterator[tuple[str, Path]]:
+    """The title and the folder of each project, once it is packaged with these arguments."""
     with tempfile.TemporaryDirectory() as scratch:
         work = (given.work or Path(scratch)).absolute()
         shutil.copytree(Path(__file__).parent / "networks", work, dirs_exist_ok=True)
         for name in given.networks:
-            build(work / name, "package")
+            build(work / name, "package", *arguments)
             yield NETWORKS.get(name, name), work / name
 
 

@@ -37,7 +37,7 @@ def corpus():
 
 def need_gpu():
     """This skips in CI too, which has none."""
-    from mlbuild.builtin.environment import gpus
+    from mlbuild_c.cuda.tools import first_gpu
 
-    if gpus() == "unknown":
+    if not first_gpu():
         pytest.skip("there is no NVIDIA GPU")

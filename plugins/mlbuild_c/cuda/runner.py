@@ -40,8 +40,8 @@ class Runner(Driver):
         )
 
 
-def build_program(packages: Sequence[Path], main: Path, settings: Settings) -> Path:
-    """The program lies beside `main`."""
+def build_program(packages: Sequence[Path], main: Path, settings: Settings, *more: str) -> Path:
+    """`more` are flags. The program lies beside `main`."""
     program = main.with_suffix(".elf")
     folders = [package / part for package in packages for part in ("include", "src")]
     sources = [main, *(file for each in packages for file in sorted(each.glob("src/*.c*")))]
@@ -53,7 +53,7 @@ def build_program(packages: Sequence[Path], main: Path, settings: Settings) -> P
         sources.append(_HERE / "shim/shim.c")
         files = [word for file in sources for word in ("-x", _LANGUAGES[file.suffix], str(file))]
         help = "check that the compiler has its C and C++ libraries"
-    name, *flags = compiler(settings)
+    name, *flags = *compiler(settings), *more
     flags += ["-O2"] * (not any(flag.startswith("-O") for flag in flags))
     command = [name, *flags, *(f"-I{path}" for path in folders), *files, "-lm", "-o", str(program)]
     if (run := execute(command, main.parent)).returncode != 0:

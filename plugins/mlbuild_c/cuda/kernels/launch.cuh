@@ -9,7 +9,8 @@
 
 constexpr uint32_t ML_WARP = 32, ML_BLOCK = 128;
 
-#define ML_KERNEL static __global__ void __launch_bounds__(ML_BLOCK)
+/* Left to itself, the assembler saves registers for many blocks at once, and starts few loads ahead. */
+#define ML_KERNEL static __global__ void __launch_bounds__(ML_BLOCK, 2)
 
 /* Gives a thread its number, and ends those that only fill up the last block. */
 #define ML_THREAD(i, threads)                                 \

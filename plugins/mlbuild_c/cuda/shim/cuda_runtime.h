@@ -10,7 +10,7 @@
 #include "cuda_runtime_api.h"
 
 #define __global__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, blocks)
 
 struct alignas(16) float4 {
     float x, y, z, w;
