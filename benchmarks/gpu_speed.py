@@ -87,7 +87,7 @@ def awaited(step: Run) -> Run:
 
 
 def measure(project: Path, settings: Settings) -> list[float]:
-    """torch eager, torch as a graph, and the package."""
+    """torch eager, torch as a graph, and the package. A rehearsal times nothing."""
     host, is_gpu = project / "target/packages/host", settings.platform == "gpu"
     described = json.loads((host / "model.json").read_bytes())
     row = packages.random_rows(described["inputs"][0], 1)
@@ -102,7 +102,9 @@ def measure(project: Path, settings: Settings) -> list[float]:
     with package_run(project, settings, x, answers[2]) as ours:
         for answer in answers:  # the warm-up has filled one
             answer.zero_()
-        times = microseconds([repeated(run) for run in (*runs, ours)])
+        for run in *runs, ours:
+            run()
+        times = microseconds([repeated(run) for run in (*runs, ours)]) if is_gpu else []
     np.testing.assert_array_equal(answers[2][0], expected)
     for answer in answers[:2]:  # torch's convolutions may round to TF32
         np.testing.assert_allclose(answer[0], expected, atol=1e-2 * np.abs(expected).max())
@@ -124,8 +126,8 @@ def main() -> None:
         sys.exit("torch finds no GPU; --rehearse checks the answers without one")
     for title, project in packages.built(given, "-D", "targets.gpu.kind=cuda"):
         with torch.inference_mode():
-            eager, graph, own = measure(project, settings)
-        rows.append([title, eager, graph, own, eager / own, graph / own])
+            times = measure(project, settings)
+        rows.append([title, *times, *(theirs / times[-1] for theirs in times[:-1])])
     if given.rehearse:
         print(f"The answers of {len(rows)} networks agree. Nothing ran on a GPU.")
     else:

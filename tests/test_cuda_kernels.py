@@ -107,5 +107,5 @@ def test_nvcc_can_neither_fuse_nor_approximate(tmp_path):
     assert ptx.splitlines() == ptx_of(source, "-fmad=false").splitlines()
     found = set(re.findall(r"\b(?:mul|mad|fma|div|sqrt)\S*\.f32", ptx))
     assert found == {f"{name}.rn.f32" for name in ("mul", "fma", "div", "sqrt")}
-    assert not re.findall(r"approx|ftz|f64", ptx)
+    assert not re.findall(r"\.(?:approx|ftz|f64)", ptx)
     assert "ld.global.v4.f32" in ptx
