@@ -6,9 +6,8 @@ from msgspec import Meta
 
 from mlbuild.api import TargetSettings
 
-Architecture = Annotated[
-    int, Meta(ge=50, le=999, description="a compute capability, such as 87 for 8.7")
-]
+Architecture = Annotated[int, Meta(ge=50, le=999)]
+"""A compute capability, such as 87 for 8.7."""
 
 
 class Settings(TargetSettings, frozen=True, kw_only=True):
