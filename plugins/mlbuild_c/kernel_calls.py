@@ -43,14 +43,22 @@ def recurrent(at: Operands, step: Step, op: ops.Recurrent) -> list[str]:
     body += call(
         f"ml_{op.cell}_cell", units, scratch, f"{at.pointer(step.result)} + time * {units}"
     )
-    forwards, backwards = f"0; time < {steps}; time++", f"{steps - 1}; time >= 0; time--"
     start = for_each((2 * units,), [View(scratch, (1,))], "0.0f")
-    return start + block(f"for (int32_t time = {backwards if op.reverse else forwards})", body)
+    return start + each_time(steps, op.reverse, body)
+
+
+def each_time(count: int, is_reversed: bool, body: list[str]) -> list[str]:
+    forwards, backwards = f"0; time < {count}; time++", f"{count - 1}; time >= 0; time--"
+    return block(f"for (int32_t time = {backwards if is_reversed else forwards})", body)
 
 
 def _float_kernel(
     at: Operands, step: Step, name: str, fields: Fields, packing: Packing, names: tuple[str, ...]
 ) -> tuple[str, str, str]:
+    return at.kernel(name, "ml_f32_conv", fields), *float_tables(at, packing, names)
+
+
+def float_tables(at: Operands, packing: Packing, names: tuple[str, ...]) -> tuple[str, str]:
     """`names` are of the weight, and of any bias. Steps that share these share the tables."""
     weights, channels, stem = at.network.weights, packing.shape[0], owner(names[0])
     packed = at.constant(
@@ -65,7 +73,7 @@ def _float_kernel(
         channels,
         lambda: weights[names[1]] if names[1:] else np.zeros(channels),
     )
-    return at.kernel(name, "ml_f32_conv", fields), packed, bias
+    return packed, bias
 
 
 def _int8_kernel(
