@@ -1,7 +1,7 @@
 """For targets: the whole model, the passes that ready it for a device, and the reference."""
 
 from mlbuild.ir import procedures
-from mlbuild.ir.arithmetic import ORDERED, PRECISE, Array
+from mlbuild.ir.arithmetic import GRIDDED, ORDERED, PRECISE, Array
 from mlbuild.ir.calibration import value_ranges
 from mlbuild.ir.inference import for_inference
 from mlbuild.ir.interpreter import run_model, run_wires
@@ -14,6 +14,7 @@ from mlbuild.ir.samples import random_inputs
 from mlbuild.project.bundle import Bundle, Runner, Trained
 
 __all__ = [
+    "GRIDDED",
     "ORDERED",
     "PRECISE",
     "Array",
