@@ -1,0 +1,44 @@
+"""What a .tflite file cannot express, told from shapes alone."""
+
+import math
+from collections.abc import Iterator
+
+from mlbuild.api.graphs import Graph, ops
+from mlbuild.api.packaging import Bundle, for_inference, obstacles
+from mlbuild_litert.axes import MOST_AXES
+from mlbuild_litert.elementwise import merged_axes
+from mlbuild_litert.plan import WEIGHTED
+
+MOST_BYTES = 2**31
+"""Of a flatbuffer, and of a tensor."""
+MOST_STEPS = 2048
+"""Of all the recurrent layers of a network. Each step takes up to 16 operators."""
+
+
+def check(bundle: Bundle) -> Iterator[str]:
+    yield from obstacles(bundle.model)
+    stored = 0
+    for name, network in bundle.model.networks.items():
+        graph, _ = for_inference(network.graph, {})
+        yield from _of_layers(name, graph)
+        stored += _weight_bytes(graph, bundle.settings.precision == "int8")
+    if stored >= MOST_BYTES:
+        yield f"{stored:,} bytes of weights (a file holds {MOST_BYTES >> 30} GiB)"
+
+
+def _of_layers(name: str, graph: Graph) -> Iterator[str]:
+    shapes = graph.shapes()
+    steps = sum(node.shape[0] for node in graph.nodes if isinstance(node.op, ops.Recurrent))
+    if steps > MOST_STEPS:
+        yield f"the {steps:,} recurrent steps of {name} (it unrolls up to {MOST_STEPS:,})"
+    for node in graph.nodes:
+        operands, layer = [shapes[given] for given in node.inputs], f"`{node.layer}` of {name}"
+        if 4 * math.prod(node.shape) >= MOST_BYTES:
+            yield f"the result of {layer} (a tensor holds {MOST_BYTES >> 30} GiB)"
+        if isinstance(node.op, ops.Binary) and len(merged_axes(*operands)[0]) > MOST_AXES:
+            yield f"the broadcast in {layer} (it takes up to {MOST_AXES} runs of axes)"
+
+
+def _weight_bytes(graph: Graph, is_int8: bool) -> int:
+    small = {node.inputs[1] for node in graph.nodes if is_int8 and isinstance(node.op, WEIGHTED)}
+    return sum(math.prod(p.shape) * (1 if n in small else 4) for n, p in graph.parameters.items())
