@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from mlbuild.api.graphs import ops
 from mlbuild.api.packaging import Array
 from mlbuild_litert.axes import padded, with_axis_back, with_axis_last
@@ -10,6 +12,8 @@ from mlbuild_litert.tensors import Grid, Tensor, constant, operate, reshaped
 from mlbuild_litert.windows import Window, as_image
 
 _POINTWISE = Window((1, 1), (1, 1), ((0, 0), (0, 0)))
+_VECTOR = 48
+"""Channels that are enough to fill one, and whose scales take little room."""
 
 
 def dense(x: Tensor, weight: Array, bias: Array, grid: Grid | None = None) -> Tensor:
@@ -29,7 +33,12 @@ def convolution(op: ops.Conv, x: Tensor, weight: Array, bias: Array, grid: Grid 
 def scaled_by_channel(x: Tensor, axis: int, factors: Array, bias: Array, grid: Grid) -> Tensor:
     """Only a convolution has a scale for each channel. MUL would round them all to one grid."""
     x = with_axis_last(x, axis)
-    y = _depthwise(as_image(x), _POINTWISE, factors.reshape(1, 1, 1, -1), bias, grid)
+    # Kernels run their vectors across channels, so with few of them several cells go as one.
+    cells = x.size // len(bias)
+    together = max(n for n in range(1, max(1, _VECTOR // len(bias)) + 1) if cells % n == 0)
+    wide = reshaped(x, (1, 1, cells // together, together * len(bias)))
+    weight, bias = np.tile(factors, (1, 1, 1, together)), np.tile(bias, together)
+    y = _depthwise(wide if together > 1 else as_image(x), _POINTWISE, weight, bias, grid)
     return with_axis_back(reshaped(y, x.shape), axis)
 
 
