@@ -9,7 +9,8 @@ from ai_edge_litert import schema_py_generated as schema
 from mlbuild.api import BuildError, error
 from mlbuild.api.packaging import Array
 from mlbuild_litert.limits import MOST_BYTES
-from mlbuild_litert.subgraph import ACTIVATION, Subgraph
+from mlbuild_litert.rewrites import ACTIVATION
+from mlbuild_litert.subgraph import Subgraph
 from mlbuild_litert.tensors import Operator, Tensor
 from mlbuild_litert.versions import version_of
 

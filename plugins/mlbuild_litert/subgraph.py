@@ -5,14 +5,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from mlbuild_litert.rewrites import with_fused_rectifiers, with_guarded_reshapes
 from mlbuild_litert.tensors import Operator, Tensor, copied
-
-_RECTIFIERS = "RELU", "RELU6"
-_TAKING_RECTIFIERS = (
-    *("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"),
-    *("ADD", "SUB", "MUL", "MAX_POOL_2D", "AVERAGE_POOL_2D"),
-)
-ACTIVATION = "fusedActivationFunction"
 
 
 class Subgraph:
@@ -27,7 +21,9 @@ class Subgraph:
         self.outputs: dict[str, Tensor] = {}
         for port, y in outputs.items():
             self.outputs[port] = self._of_its_own(self._shared(y))
-        self._fuse_rectifiers()
+        for rewrite in with_fused_rectifiers, with_guarded_reshapes:
+            uses = Counter(x for each in self.operators for x in each.inputs)
+            self.operators = list(rewrite(self.operators, uses + Counter(self.outputs.values())))
 
     def tensors(self) -> list[Tensor]:
         used = (x for each in self.operators for x in (*each.inputs, *each.outputs))
@@ -57,23 +53,6 @@ class Subgraph:
         assert copy.maker
         self.operators.append(copy.maker)
         return copy
-
-    def _fuse_rectifiers(self) -> None:
-        uses = Counter([*self.outputs.values(), *(x for o in self.operators for x in o.inputs)])
-        makers: dict[Tensor, Operator] = {}
-        kept = []
-        for operator in self.operators:
-            x = operator.inputs[0]
-            maker = makers.get(x) if operator.code in _RECTIFIERS and uses[x] == 1 else None
-            if maker:
-                maker.options = maker.options | {ACTIVATION: operator.code}
-                maker.outputs = operator.outputs
-                operator.outputs[0].name = x.name
-                continue
-            kept.append(operator)
-            if operator.code in _TAKING_RECTIFIERS:
-                makers[operator.outputs[0]] = operator
-        self.operators = kept
 
 
 def _in_order(outputs: Iterable[Tensor]) -> Iterator[Operator]:

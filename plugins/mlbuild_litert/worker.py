@@ -13,8 +13,9 @@ from ai_edge_litert.interpreter import Interpreter
 def main(model: str, source: str, destination: str) -> None:
     interpreter = Interpreter(model, num_threads=1)
     interpreter.allocate_tensors()
-    signature, given = interpreter.get_signature_runner(), safetensors.numpy.load_file(source)
-    inputs, outputs = signature.get_input_details(), signature.get_output_details()
+    inputs = {x["name"]: x for x in interpreter.get_input_details()}
+    outputs = {y["name"]: y for y in interpreter.get_output_details()}
+    given = safetensors.numpy.load_file(source)
     count = len(next(iter(given.values())))
     found = {port: np.empty((count, *y["shape"][1:]), y["dtype"]) for port, y in outputs.items()}
     for row in range(count):

@@ -3,13 +3,22 @@
 import dataclasses
 
 import numpy as np
+from msgspec.structs import replace
 
+from mlbuild.lang.normalization import with_normalization
 from mlbuild_litert import Settings
 from support.models import bundle_of
 from support.tools import need_module
 
 KERNELS = ("BUILTIN", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "BUILTIN_REF")
 """LiteRT's three sets: XNNPACK, its own fast ones, and its reference."""
+
+
+def normalized(model):
+    """As a build would train it."""
+    network = model.networks["Net"]
+    network = replace(network, graph=with_normalization(network.graph))
+    return replace(model, components=model.components | {"Net": network})
 
 
 def litert_bundle(model, weights, precision="float32", rows=None):
