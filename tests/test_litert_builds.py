@@ -84,7 +84,7 @@ def test_a_composite_is_one_file_and_each_network_has_its_own(small, target):
 
 
 def test_the_bytes_follow_from_the_model_alone(small, tmp_path):
-    hidden = "FullyConnected(units=99) -> Tanh() -> FullyConnected(units=70) -> Relu() -> FullyC"
+    hidden = "FullyConnected(units=33) -> Tanh() -> FullyConnected(units=9) -> Relu() -> FullyC"
     small.edit("models/Net.emadl", "FullyC", hidden)
     small.append("mlbuild.toml", TARGET + INT8.replace("phone", "chip")).build("train")
     older = {"OPENBLAS_CORETYPE": "Nehalem", "NPY_DISABLE_CPU_FEATURES": "X86_V3 X86_V4"}

@@ -12,7 +12,7 @@ from mlbuild_litert.plan import WEIGHTED
 MOST_BYTES = 2**31
 """Of a flatbuffer, and of a tensor."""
 MOST_STEPS = 2048
-"""Of all the recurrent layers of a network. Each step takes up to 16 operators."""
+"""Of all the recurrent layers of a network. Each step takes up to 13 operators."""
 
 
 def check(bundle: Bundle) -> Iterator[str]:
