@@ -11,6 +11,7 @@ import msgspec
 
 from mlbuild import runtime
 from mlbuild.api import Context
+from mlbuild.builtin.exact_steps import exact_steps
 from mlbuild.builtin.initial_weights import write_initial_weights
 from mlbuild.diagnostics import Key, Problems, error, suggest
 from mlbuild.engine.files import digest_of, file_digest, list_folder
@@ -49,6 +50,8 @@ def generate(context: Context) -> dict[str, Any]:
             f"{n.partition('|')[0]}\n" for n in params["backend"]["libraries"]
         ),
     }
+    if params["backend"]["reproducibility"] == "exact":
+        files["steps.py"] = exact_steps(recipe)
     for path in Path(runtime.__file__).parent.glob("*.py"):
         files[f"runtime/{path.name}"] = path.read_text("utf-8")
     code = digest_of({file: text for file, text in files.items() if file.endswith(".py")})

@@ -48,7 +48,7 @@ class BackendSettings(Settings, frozen=True, kw_only=True):
     device: Device | None = None
     """By default, what each configuration's `context` says."""
     threads: Annotated[int, Meta(ge=1, le=1024)] = 1
-    reproducibility: Literal["native", "portable"] = "portable"
+    reproducibility: Literal["native", "portable", "exact"] = "portable"
     python: str | None = None
 
 

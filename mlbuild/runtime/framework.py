@@ -23,11 +23,8 @@ class TrainingError(Exception):
         self.help = help
 
 
-class Framework(Protocol):
+class Device(Protocol):
     """Tensors are float32, in the layout of the weights file and of the ports, batch first."""
-
-    def __init__(self, device: str, threads: int, frozen: Collection[str]) -> None:
-        """`frozen` names the layers that behave in training as they do at inference."""
 
     def tensor(self, array: Array) -> Tensor: ...
 
@@ -37,6 +34,8 @@ class Framework(Protocol):
     def compile(self, function: Function) -> Function:
         """A faster form of a function from tensors to tensors, or the function itself."""
 
+
+class Calculus(Protocol):
     def predict(self, weights: Tensors, inputs: Tensors) -> Tensors: ...
 
     def gradients(
@@ -63,6 +62,11 @@ class Framework(Protocol):
     def softplus(self, x: Tensor) -> Tensor: ...
 
     def log_softmax(self, x: Tensor, axis: int) -> Tensor: ...
+
+
+class Framework(Device, Calculus, Protocol):
+    def __init__(self, device: str, threads: int, frozen: Collection[str]) -> None:
+        """`frozen` names the layers that behave in training as they do at inference."""
 
 
 def no_gpu(device: str, framework: str) -> TrainingError:

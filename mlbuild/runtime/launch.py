@@ -1,11 +1,11 @@
 """The command line of a generated `train.py`."""
 
 import argparse
-import importlib
 import json
 import os
 import sys
 import threading
+from importlib import import_module
 from pathlib import Path
 
 from . import machine
@@ -27,6 +27,7 @@ def main(folder: Path) -> int:
     # NumPy and the framework read the environment when they are first imported.
     from .framework import TrainingError
     from .loop import Training
+    from .primitives import Exact
     from .progress import reporter
     from .receipt import edited_files
 
@@ -45,8 +46,11 @@ def main(folder: Path) -> int:
         if edited:
             print(f"warning: {', '.join(edited)} changed, so mlbuild will not adopt these weights")
         origin = {"environment": setting | found, "edited": edited}
-        adapter = importlib.import_module("adapter").Adapter
-        framework = adapter(options.device, backend["threads"], frozen)
+        place = options.device, backend["threads"]
+        if backend["reproducibility"] == "exact":
+            framework = Exact(import_module("exact").Primitives(*place), import_module("steps"))
+        else:
+            framework = import_module("adapter").Adapter(*place, frozen)
         training = Training(framework, recipe, folder, options.data, origin)
         training.run(options.checkpoint, options.checkpoint_period, report)
         report({"kind": "result", **training.save(options.output)})

@@ -1,26 +1,27 @@
 """A network on a framework: takes one training step, or measures a split."""
 
+from typing import cast
+
 import numpy as np
 
 from .augmentation import augmented
 from .dataset import Dataset, Split
-from .framework import Array, Arrays, Framework, Json, Tensor, Tensors
-from .losses import output_loss, total_loss
+from .framework import Array, Arrays, Calculus, Device, Json, Tensors
 from .metrics import Meter, rounded
-from .optimizers import Optimizer
 from .randomness import dropout_mask, generator
+from .steps import Steps
 from .targets import Targets
 
 
 class Learner:
-    def __init__(self, framework: Framework, recipe: Json, data: Dataset) -> None:
+    def __init__(self, framework: Device, recipe: Json, data: Dataset) -> None:
         self._framework = framework
         self._recipe = recipe
         self._config = recipe["config"]
         self._data = data
         self._objectives = recipe["objectives"]
-        self.trainable = [name for name, p in recipe["parameters"].items() if p["trainable"]]
-        self.optimizer = Optimizer(framework, self._config)
+        steps = Steps(cast(Calculus, framework), recipe)  # `Exact` has run these already
+        self.trainable, self.optimizer = steps.trainable, steps.optimizer
         weights, train = self._config["class_weights"], data.splits["train"].labels
         self._targets = {
             port: Targets(objective, data.labels[port], weights, train[port])
@@ -28,8 +29,8 @@ class Learner:
         }
         self._weights: Tensors = {}
         self._slots: Tensors = {}
-        self._compiled_step = framework.compile(self._step)
-        self._compiled_measure = framework.compile(self._measure)
+        self._compiled_step = framework.compile(steps.step)
+        self._compiled_measure = framework.compile(steps.measure)
 
     def load(self, weights: Arrays, slots: Arrays) -> None:
         self._weights, self._slots = self._tensors(weights), self._tensors(slots)
@@ -79,33 +80,6 @@ class Learner:
         given = map(self._tensors, (inputs, targets, shares))
         outputs, losses = self._compiled_measure(self._weights, *given)
         return self._arrays(outputs), self._arrays(losses), masses
-
-    def _step(
-        self,
-        weights: Tensors,
-        slots: Tensors,
-        inputs: Tensors,
-        masks: Tensors,
-        targets: Tensors,
-        shares: Tensors,
-        scalars: Tensors,
-    ) -> tuple[Tensor, Tensors, Tensors]:
-        def loss_of(outputs: Tensors) -> Tensor:
-            return total_loss(self._framework, self._objectives, outputs, targets, shares)
-
-        loss, gradients, weights = self._framework.gradients(
-            weights, self.trainable, inputs, masks, loss_of
-        )
-        return loss, *self.optimizer.update(weights, gradients, slots, scalars)
-
-    def _measure(
-        self, weights: Tensors, inputs: Tensors, targets: Tensors, shares: Tensors
-    ) -> tuple[Tensors, Tensors]:
-        outputs = self._framework.predict(weights, inputs)
-        return outputs, {
-            port: output_loss(self._framework, objective, outputs, targets[port], shares[port])
-            for port, objective in self._objectives.items()
-        }
 
     def _wanted(self, labels: Arrays) -> tuple[Arrays, Arrays, dict[str, float]]:
         targets, shares, masses = {}, {}, {}

@@ -13,7 +13,7 @@ import safetensors.numpy
 
 from . import checkpoints
 from .dataset import Dataset
-from .framework import Array, Framework, Json, TrainingError
+from .framework import Array, Device, Json, TrainingError
 from .initializers import starting_weights
 from .learner import Learner
 from .metrics import improves, rounded
@@ -32,7 +32,7 @@ _DIVERGENCE_HELP = (
 
 class Training:
     def __init__(
-        self, framework: Framework, recipe: Json, folder: Path, data: Path, origin: Json
+        self, framework: Device, recipe: Json, folder: Path, data: Path, origin: Json
     ) -> None:
         """`origin` goes into the receipt, and a checkpoint of another origin is not resumed."""
         self._recipe = recipe

@@ -2,13 +2,13 @@
 
 import math
 
-from .framework import Framework, Json, Tensor, Tensors
+from .framework import Calculus, Json, Tensor, Tensors
 
 _TINY = 1e-30
 
 
 def total_loss(
-    fw: Framework, objectives: Json, outputs: Tensors, targets: Tensors, shares: Tensors
+    fw: Calculus, objectives: Json, outputs: Tensors, targets: Tensors, shares: Tensors
 ) -> Tensor:
     """The sum over the outputs. `shares` weighs each value of a target, and adds up to 1."""
     return sum(
@@ -18,7 +18,7 @@ def total_loss(
 
 
 def output_loss(
-    fw: Framework, objective: Json, outputs: Tensors, target: Tensor, shares: Tensor
+    fw: Calculus, objective: Json, outputs: Tensors, target: Tensor, shares: Tensor
 ) -> Tensor:
     loss, shape = objective["loss"], objective["shape"]
     x = fw.reshape(outputs[objective[loss["takes"]]], (-1, *shape))
@@ -29,7 +29,7 @@ def output_loss(
     return fw.sum(_of_each_value(fw, loss, x, target, objective["axis"] + 1) * shares, [0, *within])
 
 
-def _of_each_value(fw: Framework, loss: Json, x: Tensor, target: Tensor, axis: int) -> Tensor:
+def _of_each_value(fw: Calculus, loss: Json, x: Tensor, target: Tensor, axis: int) -> Tensor:
     """Losses that sum over the classes are scaled by their number, since the rest take a mean."""
     classes = x.shape[axis]
 

@@ -36,9 +36,9 @@ def describe(level: str, libraries: Iterable[str]) -> dict[str, str | None]:
     """A library that is installed under several names is given as `a|b`; a missing one is None."""
     name, has_avx2 = processor()
     level = "native" if level == "portable" and not has_avx2 else level
-    kind = "x86_64 with AVX2" if level == "portable" else name
+    kind = f"{sys.platform} {'x86_64 with AVX2' if level == 'portable' else name}"
     versions = {library.partition("|")[0]: version(library) for library in libraries}
-    return {"reproducibility": level, "platform": f"{sys.platform} {kind}", **versions}
+    return {"reproducibility": level, "platform": "any" if level == "exact" else kind, **versions}
 
 
 def set_environment(settings: Mapping[str, str], threads: int) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from .elementary import exp, log
 from .framework import Array, Json
 from .targets import IGNORED
 
@@ -19,7 +20,7 @@ def improves(metric: str, value: float, best: float, by: float) -> bool:
 
 
 def rounded(value: float) -> float:
-    """To 7 digits, which also hides the last bits in which processors differ."""
+    """To 7 digits."""
     return float(f"{value:.7g}")
 
 
@@ -86,7 +87,7 @@ class _OutputMeter:
             self._add_classes(self._rows(scores), self._rows(labels).argmax(1))
             return
         if self.objective["labels"] == "flags":
-            scores = scores if self._has_probabilities else (1 + np.tanh(scores / 2)) / 2
+            scores = scores if self._has_probabilities else 1 / (1 + exp(-scores))
             losses = -labels * _log(scores) - (1 - labels) * _log(1 - scores)
             self._add_mean("cross_entropy", losses)
         if self._form == "flags":
@@ -108,7 +109,7 @@ class _OutputMeter:
         if "mse" in result:
             result["rmse"] = math.sqrt(result["mse"])
         if "top_k_accuracy" in result:
-            result["perplexity"] = math.exp(result["cross_entropy"])
+            result["perplexity"] = float(exp(result["cross_entropy"]))
         if "accuracy" in result:
             right, chosen, present = self._tally
             is_used = chosen + present > 0
@@ -130,7 +131,7 @@ class _OutputMeter:
         counted = ~np.isin(labels, self._ignored)
         scores, labels = scores[counted], labels[counted].astype(int)[:, None]
         if not self._has_probabilities:
-            scores = np.exp(scores - scores.max(1, keepdims=True))
+            scores = exp(scores - scores.max(1, keepdims=True))
             scores /= scores.sum(1, keepdims=True)
         own = np.take_along_axis(scores, labels, 1)
         is_ahead = (scores > own) | ((scores == own) & (np.arange(scores.shape[1]) < labels))
@@ -149,4 +150,4 @@ class _OutputMeter:
 
 
 def _log(probabilities: Array) -> Array:
-    return np.asarray(np.log(np.maximum(probabilities, _LEAST_PROBABILITY)))
+    return np.asarray(log(np.maximum(probabilities, _LEAST_PROBABILITY)))

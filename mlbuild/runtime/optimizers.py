@@ -1,36 +1,37 @@
 """The update rules, written once over any framework's tensors. They follow torch.optim."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from .framework import Arrays, Framework, Json, Tensor, Tensors
+from .elementary import power
+from .framework import Arrays, Calculus, Json, Tensor, Tensors
 
-Rule = Callable[[Framework, Json, Tensor, list[Tensor], Tensors], tuple[Tensor, list[Tensor]]]
+Rule = Callable[[Calculus, Json, Tensor, list[Tensor], Tensors], tuple[Tensor, list[Tensor]]]
 """From a gradient and a weight's slots, to the direction to step against and the new slots."""
 
 
 class Optimizer:
-    def __init__(self, framework: Framework, config: Json) -> None:
+    def __init__(self, framework: Calculus, config: Json) -> None:
         self._framework = framework
         self._settings: Json = config["optimizer"]
         self._largest_norm: float | None = config["clip_global_grad_norm"]
         self._rule, self._slot_count = _RULES[self._settings["name"]]
 
+    def slot_names(self, trainable: Iterable[str]) -> dict[str, str]:
+        """Each with the name of its weight."""
+        return {f"{name}/{slot}": name for name in trainable for slot in range(self._slot_count)}
+
     def new_slots(self, trainable: Arrays) -> Arrays:
-        return {
-            f"{name}/{slot}": np.zeros_like(weight)
-            for name, weight in trainable.items()
-            for slot in range(self._slot_count)
-        }
+        return {slot: np.zeros_like(trainable[n]) for slot, n in self.slot_names(trainable).items()}
 
     def scalars(self, rate: float, step: int) -> Arrays:
         """The numbers that change from step to step, which a compiled step takes as inputs."""
         settings = self._settings
         values = {"rate": rate}
         if "beta1" in settings:
-            first, second = (1 - math.pow(settings[b], step + 1) for b in ("beta1", "beta2"))
+            first, second = (1 - power(settings[b], step + 1) for b in ("beta1", "beta2"))
             values["rate"] = rate * math.sqrt(second) / first
             values["epsilon"] = settings["epsilon"] * math.sqrt(second)
         if settings["name"] == "adamw":
@@ -47,7 +48,7 @@ class Optimizer:
                 weights[name] *= scalars["kept"]
             elif settings["weight_decay"]:
                 gradient = gradient + settings["weight_decay"] * weights[name]
-            names = [f"{name}/{slot}" for slot in range(self._slot_count)]
+            names = list(self.slot_names([name]))
             own = [slots[slot] for slot in names]
             direction, own = self._rule(self._framework, settings, gradient, own, scalars)
             slots.update(zip(names, own, strict=True))
@@ -77,7 +78,7 @@ def _averaged(average: Tensor, value: Tensor, kept: float) -> Tensor:
 
 
 def _sgd(
-    fw: Framework, settings: Json, gradient: Tensor, slots: list[Tensor], scalars: Tensors
+    fw: Calculus, settings: Json, gradient: Tensor, slots: list[Tensor], scalars: Tensors
 ) -> tuple[Tensor, list[Tensor]]:
     (velocity,), momentum = slots, settings["momentum"]
     if not momentum:
@@ -88,7 +89,7 @@ def _sgd(
 
 
 def _adam(
-    fw: Framework, settings: Json, gradient: Tensor, slots: list[Tensor], scalars: Tensors
+    fw: Calculus, settings: Json, gradient: Tensor, slots: list[Tensor], scalars: Tensors
 ) -> tuple[Tensor, list[Tensor]]:
     mean = _averaged(slots[0], gradient, settings["beta1"])
     square = _averaged(slots[1], gradient * gradient, settings["beta2"])
@@ -98,7 +99,7 @@ def _adam(
 
 
 def _adagrad(
-    fw: Framework, settings: Json, gradient: Tensor, slots: list[Tensor], scalars: Tensors
+    fw: Calculus, settings: Json, gradient: Tensor, slots: list[Tensor], scalars: Tensors
 ) -> tuple[Tensor, list[Tensor]]:
     (total,) = slots
     total += gradient * gradient
@@ -106,7 +107,7 @@ def _adagrad(
 
 
 def _adadelta(
-    fw: Framework, settings: Json, gradient: Tensor, slots: list[Tensor], scalars: Tensors
+    fw: Calculus, settings: Json, gradient: Tensor, slots: list[Tensor], scalars: Tensors
 ) -> tuple[Tensor, list[Tensor]]:
     rho, epsilon = settings["rho"], settings["epsilon"]
     square = _averaged(slots[0], gradient * gradient, rho)
@@ -115,7 +116,7 @@ def _adadelta(
 
 
 def _rmsprop(
-    fw: Framework, settings: Json, gradient: Tensor, slots: list[Tensor], scalars: Tensors
+    fw: Calculus, settings: Json, gradient: Tensor, slots: list[Tensor], scalars: Tensors
 ) -> tuple[Tensor, list[Tensor]]:
     square, mean, velocity = slots
     variance = square = _averaged(square, gradient * gradient, settings["gamma1"])

@@ -2,6 +2,7 @@
 
 import math
 
+from .elementary import cos, exp, power
 from .framework import Json
 
 
@@ -13,22 +14,15 @@ def learning_rate(optimizer: Json, step: int, steps: int, steps_per_epoch: int) 
     least: float = min(optimizer.get("learning_rate_minimum", 0.0), rate)
     match optimizer["learning_rate_policy"], decay:
         case "step", float():
-            rate *= _power(decay, step // period)
+            rate *= power(decay, step // period)
         case "exp", float():
-            rate *= _power(decay, step / period)
+            rate *= power(decay, step / period)
         case "inv", float():
-            rate *= _power(1 + decay * step / period, -optimizer["power"])
+            rate *= power(1 + decay * step / period, -optimizer["power"])
         case "sigmoid", float():
-            rate /= 1 + _power(math.e, decay * (step - period))
+            rate /= 1 + float(exp(decay * (step - period)))
         case "poly", _:
-            rate *= _power(1 - step / steps, optimizer["power"])
+            rate *= power(1 - step / steps, optimizer["power"])
         case "cosine", _:
-            rate = least + (rate - least) * (1 + math.cos(math.pi * step / steps)) / 2
+            rate = least + (rate - least) * (1 + cos(math.pi * step / steps)) / 2
     return max(rate, least)
-
-
-def _power(base: float, exponent: float) -> float:
-    try:
-        return math.pow(base, exponent)
-    except OverflowError:
-        return math.inf

@@ -3,6 +3,7 @@
 from mlbuild.api import Backend, hookimpl
 
 _ALWAYS = {"TF_CPP_MIN_LOG_LEVEL": "2", "TF_ENABLE_ONEDNN_OPTS": "1"}
+_PORTABLE = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 
 @hookimpl
@@ -11,6 +12,6 @@ def mlbuild_extensions() -> list[Backend]:
         name="tensorflow",
         render="mlbuild_tensorflow.rendering:render_model",
         libraries=("tensorflow|tensorflow-cpu|tf-nightly",),
-        environment={"native": _ALWAYS, "portable": _ALWAYS | {"ONEDNN_MAX_CPU_ISA": "AVX2"}},
+        environment={"native": _ALWAYS, "portable": _ALWAYS | _PORTABLE, "exact": _ALWAYS},
     )
     return [backend]

@@ -17,6 +17,6 @@ def mlbuild_extensions() -> list[Backend]:
         aliases=("pytorch",),
         render="mlbuild_torch.rendering:render_model",
         libraries=("torch",),
-        environment={"native": _ALWAYS, "portable": _ALWAYS | _PORTABLE},
+        environment={"native": _ALWAYS, "portable": _ALWAYS | _PORTABLE, "exact": _ALWAYS},
     )
     return [backend]

@@ -91,7 +91,7 @@ def adapter_for(backend, graph, folder, frozen=()):
     finally:
         sys.dont_write_bytecode = was_writing
         sys.path.remove(str(folder))
-        for name in ("adapter", "model", "layers", "runtime", "runtime.framework"):
+        for name in ("adapter", "device", "model", "layers", "runtime", "runtime.framework"):
             sys.modules.pop(name, None)
 
 

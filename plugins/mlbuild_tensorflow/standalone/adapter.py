@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from device import configure
 from model import INPUTS, Model
 from numpy.typing import NDArray
-from runtime.framework import no_gpu
 
 Tensor = Any
 Tensors = dict[str, Tensor]
@@ -15,7 +15,7 @@ Tensors = dict[str, Tensor]
 
 class Adapter:
     def __init__(self, device: str, threads: int, frozen: Collection[str]) -> None:
-        _configure(device, threads)
+        configure(device, threads)
         self._model = Model()
         self._variables = self._model.named_variables()
         for name in frozen:
@@ -74,18 +74,3 @@ class Adapter:
 
     def log_softmax(self, x: Tensor, axis: int) -> Tensor:
         return tf.nn.log_softmax(x, axis)
-
-
-def _configure(device: str, threads: int) -> None:
-    gpus, index = tf.config.list_physical_devices("GPU"), int(device.partition(":")[2] or 0)
-    if device != "cpu" and index >= len(gpus):
-        raise no_gpu(device, "tensorflow")
-    tf.config.set_visible_devices([] if device == "cpu" else gpus[index], "GPU")
-    if device != "cpu":  # or else it takes all its memory, and no other task can use the GPU
-        tf.config.experimental.set_memory_growth(gpus[index], True)
-    tf.config.threading.set_intra_op_parallelism_threads(threads)
-    tf.config.threading.set_inter_op_parallelism_threads(1)
-    tf.config.experimental.enable_op_determinism()
-    tf.config.experimental.enable_tensor_float_32_execution(False)
-    # It would turn x / sqrt(y) into x * rsqrt(y), which differs between processors.
-    tf.config.optimizer.set_experimental_options({"arithmetic_optimization": False})

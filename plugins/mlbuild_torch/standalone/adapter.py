@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 import torch
 import torch.nn.functional as F  # noqa: N812
+from device import configure
 from model import INPUTS, Model
 from numpy.typing import NDArray
-from runtime.framework import no_gpu
 from torch import Tensor
 
 Tensors = dict[str, Tensor]
@@ -15,13 +15,7 @@ Tensors = dict[str, Tensor]
 
 class Adapter:
     def __init__(self, device: str, threads: int, frozen: Collection[str]) -> None:
-        torch.set_num_threads(threads)
-        self._device = torch.device(device)
-        if self._device.type == "cuda":
-            if (self._device.index or 0) >= torch.cuda.device_count():
-                raise no_gpu(device, "torch")
-            torch.use_deterministic_algorithms(True)
-            torch.backends.cudnn.allow_tf32 = False
+        self._device = configure(device, threads)
         self._model = Model().to(self._device)
         self._own: Tensors = self._model.state_dict(keep_vars=True)
         # cuDNN keeps the weights of such a layer in one block, and warns if they have left it.

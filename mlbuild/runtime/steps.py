@@ -1,0 +1,43 @@
+"""The two things that are done with a batch, written once over any framework's tensors."""
+
+from .framework import Calculus, Json, Tensor, Tensors
+from .losses import output_loss, total_loss
+from .optimizers import Optimizer
+
+
+class Steps:
+    def __init__(self, framework: Calculus, recipe: Json) -> None:
+        self._framework = framework
+        self._objectives = recipe["objectives"]
+        self.trainable = [name for name, p in recipe["parameters"].items() if p["trainable"]]
+        self.optimizer = Optimizer(framework, recipe["config"])
+
+    def step(
+        self,
+        weights: Tensors,
+        slots: Tensors,
+        inputs: Tensors,
+        masks: Tensors,
+        targets: Tensors,
+        shares: Tensors,
+        scalars: Tensors,
+    ) -> tuple[Tensor, Tensors, Tensors]:
+        """The loss, and the new weights and slots."""
+
+        def loss_of(outputs: Tensors) -> Tensor:
+            return total_loss(self._framework, self._objectives, outputs, targets, shares)
+
+        loss, gradients, weights = self._framework.gradients(
+            weights, self.trainable, inputs, masks, loss_of
+        )
+        return loss, *self.optimizer.update(weights, gradients, slots, scalars)
+
+    def measure(
+        self, weights: Tensors, inputs: Tensors, targets: Tensors, shares: Tensors
+    ) -> tuple[Tensors, Tensors]:
+        """The outputs, and the loss of each port."""
+        outputs = self._framework.predict(weights, inputs)
+        return outputs, {
+            port: output_loss(self._framework, objective, outputs, targets[port], shares[port])
+            for port, objective in self._objectives.items()
+        }
