@@ -33,6 +33,11 @@ def test_names_order_and_reshaping_make_no_difference(project):
     variable = "layer Convolution(channels=4, kernel=(3,3), stride=1) first;"
     assert between(project, LAYERS, f"{variable} x -> {spelled} -> y;") == []
     assert project.run("diff", "A", "B").report["diff"]["weights"] is False
+    sums = (
+        f"({branches}) -> Add() -> FullyConnected(units=2)"
+        for branches in ("Relu() | Tanh()", "Tanh() | Relu()")
+    )
+    assert between(project, *sums) == []
 
 
 @pytest.mark.parametrize(
@@ -100,6 +105,15 @@ def test_packages_differ_in_configuration_target_and_weights(small, tmp_path):
         "target",
     ]
     assert found[-1] == "target : precision float32 -> int8"
+
+
+def test_other_names_of_classes_are_a_difference(small):
+    other = small.copy(small / "other").edit("points.csv", "left", "inner")
+    for each in small, other:
+        each.build("train")
+    assert differences(small.run("diff", ".", "other")) == [
+        "classes : scores (left,right) -> (inner,right)"
+    ]
 
 
 def test_the_first_layer_to_part_is_found_with_the_size_of_the_gap(small, tmp_path):

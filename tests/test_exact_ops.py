@@ -17,7 +17,7 @@ from support.cases import KINDS, case_model
 from support.exact import function_of, primitives_of, training_pass
 from support.models import adapter_for, random_rows, random_weights
 
-ROWS = 3
+ROWS = 4
 
 
 class Case:

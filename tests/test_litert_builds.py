@@ -110,12 +110,14 @@ def test_a_budget_bounds_flash_and_cannot_bound_ram(small):
     assert "flash is" in small.run("package").error["message"]
     run = small.edit("mlbuild.toml", "flash", "ram").run("validate")
     assert (run.status, run.error["code"]) == (2, "unsupported")
-    assert "remove `ram`" in run.error["help"]
+    assert "does not measure `ram`" in run.error["message"]
 
 
 @pytest.mark.parametrize("phase", ["validate", "package", "verify"])
 def test_a_missing_library_is_named_before_any_training(small, monkeypatch, phase):
-    monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
+    monkeypatch.setattr(
+        "mlbuild.runtime.installed.version", lambda n: None if "litert" in n else "1"
+    )
     run = small.append("mlbuild.toml", TARGET).run(phase)
     assert (run.status, run.trained, run.error["code"]) == (2, [], "missing-tool")
-    assert run.error["help"] == "pip install ai-edge-litert"
+    assert run.error["help"].endswith("pip install ai-edge-litert`")

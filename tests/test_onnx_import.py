@@ -76,6 +76,12 @@ AS_WRITTEN = {
         },
         17,
     ),
+    "a mask that is computed": (
+        "(float[N,6] x) => (float[] y)",
+        "small = Less(x, zero) kept = Not(small) masked = Where(kept, x, low) y = Softmax(masked)",
+        {"zero": -1.0, "low": -np.inf},
+        17,
+    ),
     "a state that is passed in and out": (
         "(float[N,5,3] x, float[N,1,4] h) => (float[] y, float[] memory)",
         """t = Transpose<perm=[1,0,2]>(x) g = Transpose<perm=[1,0,2]>(h)
@@ -184,10 +190,8 @@ def test_it_can_be_an_instance_and_be_trained_end_to_end_with_a_head(small, is_f
     )
     assert (run.trained, run.warnings) == (["Whole" if is_fused else "Net"], [])
     folder = small / "target/trained" / ("Whole" if is_fused else "nets.Body")
-    stored = [
-        x.tolist() for x in safetensors.numpy.load_file(folder / "weights.safetensors").values()
-    ]
-    assert WEIGHTS["b"] in stored
+    stored = safetensors.numpy.load_file(folder / "weights.safetensors")
+    assert stored["body_" * is_fused + "mat_mul1.bias"].tolist() == WEIGHTS["b"]
 
 
 def test_external_data_is_part_of_the_key_and_must_lie_in_the_models_folder(project):
@@ -261,6 +265,26 @@ def test_inputs_give_open_sizes_a_range_or_a_batch_that_was_fixed(project):
     assert port("8,3", "inputs = { x = [8, 3] }") == ("Q^{8,3}", [])
 
 
+def test_a_model_with_channels_last_can_be_given_them_first(project):
+    text = "(float[N,H,W,3] x) => (float[] y) { t = Transpose<perm=[0,3,1,2]>(x) y = Conv(t, w) }"
+    importing(project, onnx_bytes(text, w=(2, 3, 2, 2)), "inputs = { x = [3, 4, 5] }")
+    images = np.random.default_rng(0).normal(size=(2, 3, 4, 5)).astype(np.float32)
+    expected = in_onnx_runtime(project / "net.onnx", x=images.transpose(0, 2, 3, 1).copy())
+    np.testing.assert_allclose(predicted(project, x=images)["y"], expected["y"], atol=1e-5)
+
+
+def test_a_constant_that_is_spread_over_the_batch_comes_back_equal(project):
+    text = "(float[N,3] x) => (float[] y) { y = Max(x, c, d) }"
+    importing(project, onnx_bytes(text, c=[0.5], d=(3,)), '[targets.o]\nkind = "onnx"').build(
+        "package"
+    )
+    project.build("diff", "Net", "target/packages/o/own.onnx")
+
+
+_MIXING = "(float[N,3] x) => (float[] y) { m = ReduceMean<axes=[0]>(x) y = Sub(x, m) }"
+_FOR_TWO = "(float[2,4] x) => (float[] y) { r = Reshape(x, s) y = ReduceMean<axes=[1]>(r) }"
+
+
 @pytest.mark.parametrize(
     ("content", "lines", "words"),
     [
@@ -275,12 +299,16 @@ def test_inputs_give_open_sizes_a_range_or_a_batch_that_was_fixed(project):
             "",
             "of over",
         ),
+        (onnx_bytes(_MIXING), "", "depends on other rows"),
+        (onnx_bytes(_FOR_TWO, s=[2, -1]), "inputs = { x = [4] }", "on the size of the batch"),
+        (onnx_bytes(_FOR_TWO, s=[2, 4]), "inputs = { x = [4] }", "only for its own batch"),
+        (onnx_bytes(f"{IMAGE} {{ l = Log(x) y = Where(c, l, x) }}", c=[True] * 8), "", "logarithm"),
         (None, 'require = { accuracy = "> 0.5" }', "num_epoch = 0"),
         (None, '[targets.small]\nprecision = "int8"', "no data to be quantised by"),
         (None, "config = { normalize = true }", "has no data to train on"),
         (None, 'inputs = { point = "R^2" }', "Q(0:1)^{3,32,32}"),
     ],
-    ids=range(11),
+    ids=range(15),
 )
 def test_a_mistake_is_named(project, content, lines, words):
     content = onnx_bytes(CLASSIFIER, **WEIGHTS) if content is None else content

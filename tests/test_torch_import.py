@@ -1,6 +1,8 @@
 """`source = "net.py:build"`, against PyTorch itself."""
 
 import io
+import os
+import sys
 import warnings
 from pathlib import Path
 
@@ -145,3 +147,39 @@ def test_the_function_sees_only_what_the_import_is_keyed_on(project):
 def test_a_mistake_is_named(project, source, lines, words):
     run = importing(project, "def build(): return 1", lines, source).run("validate")
     assert (run.status, words in run.error["message"] + run.error["help"]) == (2, True)
+
+
+TWINS = """
+import os, torch
+from torch import nn
+import far_away
+
+class Twins(nn.Module):
+    def __init__(self):
+        super().__init__()
+        os.path.exists("best.pt")
+        self.tower = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2), nn.LayerNorm(2), nn.AlphaDropout())
+        self.gate = nn.Parameter(torch.tensor(0.5))
+        self.low = nn.Parameter(torch.randn(2, 1))
+        self.unused = nn.Linear(1, 1).requires_grad_(False)
+
+    def forward(self, point):
+        gap = torch.norm(self.tower(point) - self.tower(point.abs()), dim=1, keepdim=True)
+        return {"scores": (gap * self.gate + point @ (self.low @ self.low.T)).softmax(1)}
+"""
+
+
+def test_what_fine_tuning_keeps_and_what_it_warns_of(small, tmp_path, monkeypatch):
+    (tmp_path / "far_away.py").write_text("")
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), *sys.path]))
+    (small / "models/Net.emadl").unlink()
+    small.write("net.py", TWINS).append(
+        "mlbuild.toml", 'source = "net.py:Twins"\ninputs = { point = [2] }'
+    )
+    run = small.build("train", "-b", "torch")  # though half of the gaps are 0
+    assert run.network["parameters"] == 6 + 4 + 4 + 1 + 4
+    warned = " ".join(each["message"] for each in run.warnings)
+    for words in "best.pt", "far_away", "from inner.low", "unused.weight", "dropout of tower.3":
+        assert words in warned
+    run = small.write("best.pt", b"").append("net.py", "\n").run("validate")
+    assert (run.error["code"], "best.pt" in run.error["message"]) == ("missing-key", True)

@@ -2,14 +2,13 @@
 
 from mlbuild.diagnostics import listing, suggest
 from mlbuild.ir.activations import unary_input, with_activations
-from mlbuild.project.importing import Imported, Request, check_outputs, sample_inputs
+from mlbuild.project.importing import Imported, Request, check_outputs
 
 __all__ = [
     "Imported",
     "Request",
     "check_outputs",
     "listing",
-    "sample_inputs",
     "suggest",
     "unary_input",
     "with_activations",

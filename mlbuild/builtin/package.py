@@ -67,7 +67,7 @@ def bundle_of(model: Model, context: Context) -> Bundle:
                 weights=safetensors.numpy.load_file(folder / "weights.safetensors"),
                 weights_hash=receipt["weights"],
                 recipe_hash=receipt["recipe"],
-                classes=_classes(_read(labels)) if labels else {},
+                classes=classes_in(labels) if labels else {},
                 metrics=_read(folder / "metrics.json")["test"] if labels else {},
                 inputs=Dataset(data).splits["train"].inputs if data else None,
             )
@@ -78,8 +78,13 @@ def bundle_of(model: Model, context: Context) -> Bundle:
 _SIZES = {"flash": "flash", "ram": "RAM"}
 
 
-def _classes(dataset: dict[str, Any]) -> dict[str, list[str]]:
-    return {port: label["classes"] for port, label in dataset["labels"].items() if label["classes"]}
+def classes_in(description: Path) -> dict[str, list[str]]:
+    """By output, from the `dataset.json` of prepared data."""
+    return {
+        port: label["classes"]
+        for port, label in _read(description)["labels"].items()
+        if label["classes"]
+    }
 
 
 def _model(context: Context) -> Model:

@@ -22,6 +22,7 @@ class Source(msgspec.Struct, frozen=True):
     model: Model
     configurations: dict[str, dict[str, Any]]
     """For each network that was trained."""
+    classes: dict[str, dict[str, list[str]]]
     target: dict[str, Any]
 
 
@@ -33,7 +34,8 @@ def write_source(bundle: Bundle, context: Context, package: Path) -> None:
         shutil.copyfile(weights, package / _weights_file(name))
         if recipe := context.inputs.get(f"recipe of {name}"):
             configurations[name] = msgspec.json.decode(recipe.read_bytes(), type=Recipe).settings()
-    source = Source(_FORMAT, bundle.model, configurations, context.params["settings"])
+    classes = {name: each.classes for name, each in bundle.trained.items() if each.classes}
+    source = Source(_FORMAT, bundle.model, configurations, classes, context.params["settings"])
     (package / SOURCE).write_bytes(msgspec.json.encode(source))
 
 

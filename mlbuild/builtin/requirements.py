@@ -9,8 +9,8 @@ from mlbuild.engine.task import Requirement
 from mlbuild.project.settings import REQUIREMENT_PATTERN, Budget, size_in_bytes
 
 _SMALLER = (
-    'shrink the layers that `mlbuild describe` shows to be large, set precision = "int8",'
-    " or raise the budget"
+    "shrink the layers that `mlbuild describe` shows to be large, raise the budget,"
+    ' or set precision = "int8" where the target has that'
 )
 _LINKED = "once linked, flash includes the code, and RAM the stack"
 

@@ -10,6 +10,7 @@ from mlbuild.project.import_plan import imported
 from mlbuild.project.outline import ELABORATION
 from mlbuild.references import spell
 
+_MOST_EXACT_STEPS = 256
 AS_IT_IS = "give it a `dataset`; config = { num_epoch = 0 } keeps its weights as they are"
 
 
@@ -23,6 +24,14 @@ def check(build: Build) -> Iterator[Diagnostic]:
         key = ("components", network.component)
         require = build.settings_of(name).require
         yield from requirements.unknown_metrics(require, network.metrics, (*key, "require"))
+        if level == "exact" and network.recurrent_steps > _MOST_EXACT_STEPS:
+            message = f"{name} has {network.recurrent_steps:,} recurrent steps, and `exact` writes"
+            message += f" out at most {_MOST_EXACT_STEPS}"
+            yield error("unsupported", message, key, 'shorten its series, or use "portable"')
+        for each in network.imports:
+            for caveat in build.result(f"import:{each}")["caveats"]:
+                message, at = f"in fine-tuning {each}, {caveat}", ("components", each, "source")
+                yield warning("departs-from-source", message, at)
         if network.initial_weights:
             yield from manifest.missing(
                 network.initial_weights, (*key, "config", "initial_weights")

@@ -32,6 +32,7 @@ def verify(context: Context) -> dict[str, Any]:
     model = msgspec.json.decode(inputs["model"].read_bytes(), type=Model)
     runner = runner_of(inputs["package"], context)
     facts = runner.check()
+    checked = facts.pop("checked", "self-test passed")
 
     metrics, tests, deviation = {}, {}, 0.0
     for name, network in model.networks.items():
@@ -61,7 +62,7 @@ def verify(context: Context) -> dict[str, Any]:
     _compare(f"the sources of {model.name}", expected, runner.run(given), TOLERANCE / 100)
     has_weights = any(network.graph.parameters for network in model.networks.values())
     return {
-        "summary": _summary(metrics, deviation if has_weights else None, facts),
+        "summary": _summary(checked, metrics, deviation if has_weights else None, facts),
         "metrics": metrics,
         "deviation": deviation,
     } | facts
@@ -124,9 +125,12 @@ def _compare(
 
 
 def _summary(
-    metrics: dict[str, dict[str, float]], deviation: float | None, facts: dict[str, Any]
+    checked: str,
+    metrics: dict[str, dict[str, float]],
+    deviation: float | None,
+    facts: dict[str, Any],
 ) -> str:
-    words = "self-test passed"
+    words = checked
     if deviation is not None:
         words += f", within {deviation:.0e} of the trained model"
     if len(metrics) == 1:

@@ -87,9 +87,14 @@ def _differences(a: Side, b: Side) -> Iterator[Difference]:
             for each in graph_differences(_network(a, one), _network(b, other)):
                 yield each._replace(where=f"{one} {each.where}")
     for one, other in pairs.items():
-        if one in a.configurations and other in b.configurations:
-            changes = fact_differences(a.configurations[one], b.configurations[other])
-            yield from (Difference("configuration", one * (len(pairs) > 1), c) for c in changes)
+        tables = (
+            ("configuration", a.configurations, b.configurations),
+            ("classes", a.classes, b.classes),
+        )
+        for aspect, ours, theirs in tables:
+            if one in ours and other in theirs:
+                changes = fact_differences(ours[one], theirs[other])
+                yield from (Difference(aspect, one * (len(pairs) > 1), each) for each in changes)
     if a.target and b.target:
         yield from (Difference("target", "", each) for each in fact_differences(a.target, b.target))
 

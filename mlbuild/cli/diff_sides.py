@@ -11,6 +11,7 @@ import safetensors.numpy
 from msgspec.structs import replace
 
 from mlbuild.builtin.adoption import RECEIPT, read_receipt
+from mlbuild.builtin.package import classes_in
 from mlbuild.builtin.package_source import SOURCE, read_source
 from mlbuild.cli.describe import read_model
 from mlbuild.diagnostics import BuildError, Diagnostic, Place, mistake, warning
@@ -20,6 +21,7 @@ from mlbuild.ir.model import Instance, Model, Wire
 from mlbuild.project.extensions import ModelFormat
 from mlbuild.project.importing import Imported, Request, imported_weights
 from mlbuild.project.libraries import needed_versions
+from mlbuild.project.overlays import manifests_in
 from mlbuild.project.plugins import Plugins
 from mlbuild.project.session import Session
 from mlbuild.references import resolve, spell
@@ -33,6 +35,7 @@ class Side:
     weights: dict[str, dict[str, Array]]
     """Of the networks whose weights are known."""
     configurations: dict[str, dict[str, Any]] = field(default_factory=dict)
+    classes: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     target: dict[str, Any] | None = None
     is_file: bool = False
     """It has one graph, and says nothing of the ranges of its ports."""
@@ -42,12 +45,15 @@ def read_side(session: Session, word: str) -> Side:
     path = (session.options.directory / word).absolute()
     if (path / SOURCE).is_file() or (path.is_file() and path.suffix.lower() == ".tar"):
         return _package(path)
+    if word.rpartition(":")[0].endswith(".py") or word.endswith(".py"):
+        help = "make it the `source` of a component, with its `inputs`, and name that"
+        raise mistake("usage", f"{word} cannot be compared by itself", help=help)
     if path.is_file():
         return _file(session, path)
     if "/" in word or word.lower().endswith(_FILE_SUFFIXES):
         if not path.exists():
             raise mistake("missing-file", f"{word} does not exist", help="check the path")
-    elif word not in (".", ".."):
+    elif word not in (".", "..") and not manifests_in(path):
         return _component(session, session.options.directory, word)
     return _component(session, path, None)
 
@@ -67,7 +73,7 @@ def _package(path: Path) -> Side:
     except (OSError, KeyError, tarfile.TarError, msgspec.MsgspecError, safetensors.SafetensorError):
         message, help = "this is not a whole package of mlbuild's", "`mlbuild inspect` checks one"
         raise mistake("unreadable-file", message, Place(str(path)), help) from None
-    return Side(source.model, weights, source.configurations, source.target)
+    return Side(source.model, weights, source.configurations, source.classes, source.target)
 
 
 def _file(session: Session, path: Path) -> Side:
@@ -80,6 +86,7 @@ def _file(session: Session, path: Path) -> Side:
         with tempfile.TemporaryDirectory() as scratch:
             request = Request(
                 path,
+                path.parent,
                 path.parent,
                 None,
                 {},
@@ -102,6 +109,10 @@ def _component(outer: Session, directory: Path, name: str | None) -> Side:
         name = name or session.manifest.project.root
         build = session.validate("generate", component=name)
         model, weights = read_model(session), {}
+        classes = {
+            each: classes_in(session.engine.folder_of(f"prepare:{each}") / "dataset.json")
+            for each in build.datasets
+        }
         folders = {each: session.target.path / "trained" / each for each in build.trained}
         if any((folder / RECEIPT).is_file() for folder in folders.values()):
             session.run_phase("generate", build)
@@ -121,7 +132,8 @@ def _component(outer: Session, directory: Path, name: str | None) -> Side:
         failure = BuildError()
         failure.status = session.status
         raise failure
-    return Side(model, weights, {each: outline.config for each, outline in build.trained.items()})
+    configurations = {each: outline.config for each, outline in build.trained.items()}
+    return Side(model, weights, configurations, classes)
 
 
 def _trained(session: Session, folder: Path, recipe: str | None) -> Path | None:

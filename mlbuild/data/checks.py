@@ -12,6 +12,7 @@ from mlbuild.ir.ports import Port
 
 Where = Callable[[int, int], Spot]
 _LIMITS = {"Q": float(np.finfo(np.float32).max), "Z": 2**31 - 1, "B": 1}
+FOR_CLASSES = 'for class labels, end in a Softmax or set loss = "softmax_cross_entropy"'
 
 
 def port_values(rows: Rows, field: str, port: Port) -> Array:
@@ -65,7 +66,8 @@ def shaped(array: Array, shape: Shape, port: str, where: Where) -> Array:
     message = (
         f"has the shape {spell_shape(array.shape[1:])}, but `{port}` needs {spell_shape(shape)}"
     )
-    raise where(0, 0).mistake("shape-mismatch", message, "change the port's shape, or the data's")
+    help = "change the port's shape, or the data's" + "; " * (not found) + FOR_CLASSES * (not found)
+    raise where(0, 0).mistake("shape-mismatch", message, help)
 
 
 def refuse(is_wrong: Array, array: Array, where: Where, code: str, fault: str, help: str) -> None:

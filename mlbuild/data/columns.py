@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
+from mlbuild.data.checks import FOR_CLASSES
 from mlbuild.data.reading import Field, Request
 from mlbuild.data.settings import Names, Table
 from mlbuild.diagnostics import Place, listing, mistake, plural, suggest, warning
@@ -150,6 +151,8 @@ def _check_count(field: Field, names: list[str], at: Place) -> None:
     given = f"{plural(len(names), 'column')}: {', '.join(shown)}" if names else "no column"
     message = f"`{field.port}` takes {plural(field.size, 'value')} from each row, but has {given}"
     help = "change the port's shape, or choose its columns with `columns`, `label` or `ignore`"
+    if field.role == "label" and len(names) == 1:
+        help += f"; {FOR_CLASSES}"
     if "" in names:
         help = f"leave out the unnamed column by its position: ignore = [{names.index('') + 1}]"
     raise mistake("shape-mismatch", message, at, help)

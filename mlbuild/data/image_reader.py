@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from mlbuild.data.checks import FOR_CLASSES
 from mlbuild.data.reading import Array, Field, Part, Request, Rows, Spot
 from mlbuild.data.settings import IMAGE_SUFFIXES, SPLITS
 from mlbuild.diagnostics import Place, listing, mistake, plural, warning
@@ -28,7 +29,7 @@ def read(request: Request) -> Iterator[Rows]:
     is_image = len(image.shape) == 2 or (len(image.shape) == 3 and image.shape[0] in _MODES)
     if not is_image or len(others) > 1 or not all(field.takes_names for field in others):
         found = listing(f"`{field.port}` {spell_shape(field.shape)}" for field in request.fields)
-        help = "declare one input of {1,H,W} or {3,H,W}, and one output that ends in Softmax()"
+        help = f"declare one input of {{1,H,W}} or {{3,H,W}}, and one output; {FOR_CLASSES}"
         raise mistake(
             "shape-mismatch", f"a folder of images cannot feed {found}", request.key, help
         )

@@ -26,6 +26,12 @@ def imported_modules(start: Path, project: Path) -> dict[str, dict[str, Path]]:
     return modules
 
 
+def imported_names(start: Path, project: Path) -> set[str]:
+    """The top-level names that it, and the modules of the project that it reaches, import."""
+    files = (file for own in imported_modules(start, project).values() for file in own.values())
+    return {name for file in (start, *files) for name in _imported_names(file) if name}
+
+
 def _imported_names(file: Path) -> Iterator[str]:
     try:
         tree = ast.parse(file.read_bytes())

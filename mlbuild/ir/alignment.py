@@ -42,6 +42,7 @@ class Steps:
         for node in graph.nodes:
             if _is_view(node, self._shapes[node.inputs[0]]):
                 self._viewed[node.name] = self.source(node.inputs[0])
+        self._ranks: dict[str, tuple[int, str]] = {}
         steps = {n.name: self._step(n) for n in graph.nodes if n.name not in self._viewed}
         self.results = [self.source(graph.outputs[port]) for port in outputs]
         self.in_order: list[Step] = []
@@ -67,6 +68,10 @@ class Steps:
         parameters = tuple(name for name in node.inputs if name in self._graph.parameters)
         is_constant = isinstance(node.op, ops.Fill)
         values = () if is_constant else [name for name in node.inputs if name not in parameters]
+        ranks = {name: self._ranks.get(self.source(name), (0, "")) for name in values}
+        self._ranks[node.name] = 1 + max(ranks.values(), default=(0,))[0], kind
+        if kind in ("add", "multiply"):  # whose operands may come in either order
+            values = sorted(values, key=ranks.__getitem__, reverse=True)
         facts["input"] = [ops.spell_shape(self._shapes[name]) for name in values]
         facts["weights"] = [ops.spell_shape(self._shapes[name]) for name in parameters]
         if isinstance(node.op, ops.Binary) and node.op.function in ("subtract", "divide"):

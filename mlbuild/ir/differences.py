@@ -126,7 +126,8 @@ def _weight_differences(
     for one, other in both:
         for x, y in zip(one.parameters, other.parameters, strict=False):
             if a[x].shape == b[y].shape and not np.array_equal(a[x], b[y], equal_nan=True):
-                gap = float(np.abs(np.where(a[x] == b[y], 0, a[x] - b[y])).max())
+                gaps = np.abs(np.where(a[x] == b[y], 0, a[x] - b[y]))
+                gap = float(np.where(np.isnan(gaps), np.inf, gaps).max())
                 largest[_named(one, other)] = max(largest.get(_named(one, other), 0), gap)
     yield from (
         Difference("weights", where, f"by up to {gap:.2g}") for where, gap in largest.items()

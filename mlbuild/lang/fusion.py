@@ -14,6 +14,7 @@ def fused(composite: Variant) -> Graph:
     net = Builder({p.name: p.shape for p in interface.inputs}, [p.name for p in interface.outputs])
     wires = {Wire("", port.name): Value(port.name, port.shape) for port in interface.inputs}
     layers: dict[tuple[Variant, str], str] = {}
+    taken: set[str] = set()
 
     def fitted(wire: Wire, shape: ops.Shape) -> Value:
         net.new_layer("connector")
@@ -26,8 +27,11 @@ def fused(composite: Variant) -> Graph:
         values = {port: fitted(wire, graph.inputs[port]) for port, wire in leaf.inputs.items()}
         for node in graph.nodes:
             if (leaf.variant, node.layer) not in layers:
-                stem = f"{prefix}_{node.layer.rstrip('0123456789')}"
-                layers[leaf.variant, node.layer] = net.new_layer(stem)
+                name = f"{prefix}_{node.layer}"
+                while name in taken:
+                    name = net.new_layer(f"{prefix}_{node.layer}_")
+                layers[leaf.variant, node.layer] = name
+                taken.add(name)
             net.layer = layers[leaf.variant, node.layer]
             for name in node.inputs:
                 if parameter := graph.parameters.get(name):

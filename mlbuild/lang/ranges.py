@@ -26,8 +26,9 @@ def value_range(
             return _OF_FUNCTION.get(function, _UNBOUNDED)
         case ops.Fill(value):
             return value, value
-        case ops.Reduce("argmax", axis) if source := nodes.get(nodes[name].inputs[0]):
-            return 0, source.shape[axis] - 1
+        case ops.Reduce("argmax", axis):
+            sources = {port.name: port for port in inputs} | dict(nodes)
+            return 0, sources[nodes[name].inputs[0]].shape[axis] - 1
         case ops.Recurrent():
             return -1, 1
     return _UNBOUNDED

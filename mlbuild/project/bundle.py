@@ -61,7 +61,10 @@ class Runner(Protocol):
     """A package, ready to run. Arrays are named by port, and have the batch first."""
 
     def check(self) -> dict[str, Any]:
-        """Runs the package's own tests. Returns facts for the report, or raises `BuildError`."""
+        """Runs the package's own tests. Returns facts for the report, or raises `BuildError`.
+
+        `checked` among them says in a few words what was done, and where.
+        """
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]: ...
 

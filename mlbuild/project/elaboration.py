@@ -149,8 +149,9 @@ class _Elaboration:
         whole, roots = PartOutline("model.json", everything[0].path, list(networks)), {}
         params = self._context.params
         for target, name in params["roots"].items():
-            roots[target] = whole
-            if name and params["is_whole_project"]:
+            if not (name and params["is_whole_project"]):
+                roots[target] = whole
+            else:
                 with self._problems.collecting():
                     part = part_called(name, everything, self._names, ("targets", target, "root"))
                     model, file = _with_networks(self._model(part), networks), f"roots/{name}.json"

@@ -26,7 +26,6 @@ from mlbuild.ir.model import Network
 from mlbuild.ir.ops import LayerError, check_size
 from mlbuild.ir.ports import Port
 from mlbuild.ir.reference import evaluate
-from mlbuild.ir.samples import random_inputs
 from mlbuild.project.settings import PORT_PATTERN
 from mlbuild.references import resolve
 
@@ -39,6 +38,8 @@ class Request:
     """In a copy of the project that has only the files on which the import is keyed."""
     project: Path
     """That copy."""
+    original: Path
+    """The project itself."""
     member: str | None
     """What follows a colon in `source`."""
     inputs: dict[str, Port]
@@ -51,11 +52,8 @@ class Imported:
     network: Network
     """The names of its ports and layers are identifiers, and a layer's ends in a digit."""
     weights: dict[str, Array]
-
-
-def sample_inputs(ports: Iterable[Port]) -> dict[str, Array]:
-    """A batch of one made-up row."""
-    return random_inputs(ports, 1)
+    caveats: Sequence[str] = ()
+    """How fine-tuning will depart from the source. These are shown only if it is trained."""
 
 
 def check_outputs(
@@ -63,13 +61,28 @@ def check_outputs(
 ) -> None:
     """Holds an import against what the model's own runtime gave, for each output in order."""
     found = evaluate(imported.network.graph, imported.weights, inputs)
-    for (port, values), wanted in zip(found.items(), expected, strict=True):
+    for (port, rows), wanted in zip(found.items(), expected, strict=True):
         tolerance = _TOLERANCE * (20 if wanted.dtype == np.float16 else 1)
-        is_alike = values.size == wanted.size
-        if not is_alike or largest_difference(wanted, values.reshape(wanted.shape))[0] > tolerance:
-            message = f"once imported, the model does not give what {peer} gives for `{port}`"
-            help = "if the model is neither random nor unstable, this is a fault of mlbuild's"
-            raise BuildError(error("import-differs", message, help=help))
+        if any(largest_difference(each, rows)[0] <= tolerance for each in _as_rows(wanted, rows)):
+            continue
+        if len(rows) > 1:
+            message = f"`{port}` depends on other rows of a batch, or on the size of the batch"
+            help = "export the model with a batch of 1; or, if the first axis is no batch, give"
+            raise mistake(
+                "rows-mixed", message, help=f"{help} each input's whole shape in `inputs`"
+            )
+        message = f"once imported, the model does not give what {peer} gives for `{port}`"
+        help = "if the model is neither random nor unstable, this is a fault of mlbuild's"
+        raise BuildError(error("import-differs", message, help=help))
+
+
+def _as_rows(output: Array, rows: Array) -> Iterator[Array]:
+    """In the shape of `rows`, for each axis that could be its batch; or with none."""
+    if output.size * len(rows) == rows.size:
+        yield np.broadcast_to(output.reshape(rows.shape[1:]), rows.shape)
+    for axis, size in enumerate(output.shape) if output.size == rows.size else ():
+        if size % len(rows) == 0:
+            yield np.moveaxis(output, axis, 0).reshape(rows.shape)
 
 
 def scan(context: Context) -> dict[str, Any]:
@@ -85,13 +98,14 @@ def import_model(context: Context) -> dict[str, Any]:
     key = ("components", params["component"], "inputs")
     ports = {name: _port(name, given, (*key, name)) for name, given in params["inputs"]}
     shutil.rmtree(context.scratch)
-    project = _copy_of_project(context)
+    original = Path(context.hints["project"])
+    project = _copy_of(original, context)
 
     def warn(found: Diagnostic) -> None:
         context.diagnostics.append(replace(found, at=found.at or Place(source)))
 
     path = _within(context.scratch, context.inputs[source])
-    request = Request(path, project, params["member"], ports, context.scratch, warn)
+    request = Request(path, project, original, params["member"], ports, context.scratch, warn)
     with _placed_in(source):
         imported: Imported = resolve(params["read"])(request)
     graph, stored, parameters = imported.network.graph, {}, {}
@@ -103,7 +117,8 @@ def import_model(context: Context) -> dict[str, Any]:
     (context.output / "network.json").write_bytes(msgspec.json.encode(network))
     (context.output / "weights.safetensors").write_bytes(safetensors.numpy.save(stored))
     layers = plural(len({node.layer for node in graph.nodes}), "layer")
-    return {"summary": f"{layers}, {plural(graph.parameter_count, 'parameter')}"}
+    summary = f"{layers}, {plural(graph.parameter_count, 'parameter')}"
+    return {"summary": summary, "caveats": list(imported.caveats)}
 
 
 def imported_weights(graph: Graph, files: Iterable[Path]) -> dict[str, Array]:
@@ -138,9 +153,9 @@ def _port(name: str, given: list[int] | str, at: Key) -> Port:
     return port
 
 
-def _copy_of_project(context: Context) -> Path:
+def _copy_of(project: Path, context: Context) -> Path:
     """A reader that could see other files could give a stale model."""
-    project, files = Path(context.hints["project"]), list[Path]()
+    files: list[Path] = []
     for name, path in context.inputs.items():
         files += [path / inner for inner in context.files[name]] if path.is_dir() else [path]
         if path.suffix == ".py":

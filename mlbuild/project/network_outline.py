@@ -5,6 +5,7 @@ import hashlib
 import msgspec
 
 from mlbuild.data.needs import Label, Needs
+from mlbuild.ir import ops
 from mlbuild.ir.graph import Graph
 from mlbuild.ir.model import Network
 from mlbuild.ir.ports import Port
@@ -35,6 +36,7 @@ def outline_of(
         outputs={port.name: list(port.shape) for port in network.outputs},
         needs_training=bool(graph.parameters),
         imports=[],
+        recurrent_steps=sum(n.shape[0] for n in graph.nodes if isinstance(n.op, ops.Recurrent)),
         graph=hashlib.sha256(msgspec.json.encode(graph)).hexdigest()[:8],
         config=recipe.settings(),
         needs=msgspec.to_builtins(needs),

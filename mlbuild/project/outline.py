@@ -31,6 +31,7 @@ class NetworkOutline(Struct, frozen=True):
     """Not if it has no weights, nor if all of them are imported and it has no data."""
     imports: list[str]
     """The components whose imported weights it has."""
+    recurrent_steps: int
     graph: str
     """A digest."""
     config: dict[str, Any]

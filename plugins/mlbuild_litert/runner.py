@@ -32,7 +32,7 @@ class Runner:
         if {port: (y.dtype.name, y.shape) for port, y in found.items()} != promised:
             message = f"the outputs of {self._model['file']} are not those in model.json"
             raise BuildError(error("selftest-failed", message, help=_HELP))
-        return {}
+        return {"checked": "ran in LiteRT"}
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         return self._run(self._model, inputs)

@@ -63,7 +63,7 @@ class Runner:
             except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as failure:
                 message = f"{path.name} does not pass ONNX's checker: {failure}"
                 raise BuildError(error("selftest-failed", message, help=_HELP)) from None
-        return {"kernels": "ONNX Runtime"}
+        return {"checked": "ran in ONNX Runtime"}
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         return self._run(self._model, inputs)

@@ -25,7 +25,7 @@ from mlbuild_onnx.importing.networks import network_of
 from mlbuild_onnx.importing.translation import RULES
 from support.models import compiled
 
-_ALL_VARY = "Add Concat Div MatMul Max Mean Min Mul Sub Sum".split()
+_ALL_VARY = "Add And Concat Div Equal Greater GreaterOrEqual Less LessOrEqual MatMul Max Mean Min Mul Or Sub Sum Where".split()
 _CASES_IN_A_PROGRAM = 150
 
 
@@ -53,7 +53,12 @@ class Case:
 @functools.cache
 def cases():
     """Making every op's cases takes ten seconds, so only the modules of ours are imported."""
-    wanted = {op.lower() for op in RULES} | {"batchnorm", "instancenorm"}
+    wanted = {op.lower() for op in RULES} | {
+        "batchnorm",
+        "instancenorm",
+        "greaterequal",
+        "lessequal",
+    }
     with warnings.catch_warnings(action="ignore"):
         for module in pkgutil.iter_modules(node_cases.__path__):
             if module.name.replace("_", "") in wanted:
@@ -74,7 +79,7 @@ def _imported(source):
         [onnx.numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else x for x in side]
         for side in source.data_sets[0]
     )
-    varying = range(len(given)) if op in _ALL_VARY else [1, 2] if op == "Where" else [0]
+    varying = range(len(given)) if op in _ALL_VARY else [0]
     for index, (info, array) in enumerate(zip(model.graph.input, given, strict=True)):
         if index not in varying:
             model.graph.initializer.append(

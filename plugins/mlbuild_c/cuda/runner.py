@@ -28,7 +28,8 @@ class Runner(Driver):
         self._program = build_program([folder.absolute()], self.source, settings)
 
     def check(self) -> dict[str, Any]:
-        return {"kernels": f"cuda, on {self.selftest()}"}
+        place = self.selftest()
+        return {"kernels": f"cuda, on {place}", "checked": f"self-test passed on {place}"}
 
     def execute(self, given: bytes) -> CompletedProcess[bytes]:
         return execute([str(self._program)], self._program.parent, given)

@@ -6,12 +6,11 @@ import math
 import numpy as np
 import onnx
 
-from mlbuild.api.graphs import Value, ops
+from mlbuild.api.graphs import ops
 from mlbuild_onnx.importing.net import Net, Rule, inner
 from mlbuild_onnx.importing.operands import (
     Call,
     Constant,
-    Operand,
     RefusedError,
     Tensor,
     is_real,
@@ -76,11 +75,12 @@ def _extreme(net: Net, call: Call) -> Tensor:
     sign = 1 if call.node.op_type == "Max" else -1
     operands = [call.operand(index) for index in range(len(call.operands))]
     x, *others = sorted(operands, key=lambda each: isinstance(each, Constant))
-    if len(others) == 1 and isinstance(bound := others[0], Constant) and not bound.shape:
-        number = float(bound.array)
-        if abs(number) < _HUGE:
-            return net.unary(net.tensor(x), "at_least" if sign > 0 else "at_most", number)
     shape = np.broadcast_shapes(*(each.shape for each in operands))
+    if len(others) == 1 and isinstance(bound := others[0], Constant) and bound.array.size == 1:
+        number = float(bound.array.item())
+        if abs(number) < _HUGE:
+            y = net.unary(net.tensor(x), "at_least" if sign > 0 else "at_most", number)
+            return y.viewed(*shape)
     stack = net.concat([net.expand(each, shape).viewed(1, *shape) for each in operands], 0)
     return extreme_along(net, stack, 0, sign).viewed(*shape)
 
@@ -149,18 +149,6 @@ def _gelu(net: Net, call: Call) -> Tensor:
     return net.binary("multiply", x, gate)
 
 
-def _where(net: Net, call: Call) -> Tensor:
-    """As a mask of attention is applied."""
-    holds = call.constant(0, "condition").array
-
-    def share(operand: Operand, mask: np.ndarray) -> Operand:
-        if isinstance(operand, Constant):
-            return Constant(np.where(mask, operand.array, 0).astype(operand.dtype))
-        return net.binary("multiply", operand, Constant(mask.astype(np.float32)))
-
-    return net.binary("add", share(call.operand(1), holds), share(call.operand(2), ~holds))
-
-
 def _dropout(net: Net, call: Call) -> Tensor:
     x, rate = call.tensor(), tidy(call.setting("ratio", 1, 0.5))
     call.attribute("seed")
@@ -192,23 +180,6 @@ def _cast(net: Net, call: Call) -> Tensor:
     return Tensor(x.value, x.shape, dtype)
 
 
-def one_hot(net: Net, x: Tensor, size: int) -> Tensor:
-    value = net.layers.apply(ops.OneHot(size), net.value(x, inner(x.shape)))
-    return Tensor(Value(value.name, value.shape, limit=2), (*x.shape, size))
-
-
-def _equal(net: Net, call: Call) -> Tensor:
-    a, b = call.operand(0), call.operand(1)
-    is_code = isinstance(b, Constant) and len(b.shape) == 1 and a.shape[-1:] == (1,)
-    if is_code and np.array_equal(call.constant(1, "").array, range(b.shape[0])):
-        code = one_hot(net, call.tensor().viewed(*a.shape[:-1]), b.shape[0])
-    else:
-        a, b = (Tensor(x.value, x.shape) if isinstance(x, Tensor) else x for x in (a, b))
-        gap = net.binary("subtract", a, b)
-        code = one_hot(net, gap, 1).viewed(*gap.shape)
-    return Tensor(code.value, code.shape, np.dtype(bool))
-
-
 RULES: dict[str, Rule] = {
     "Abs": lambda net, call: absolute(net, call.tensor()),
     "Add": _binary("add"),
@@ -218,7 +189,6 @@ RULES: dict[str, Rule] = {
     "Div": _binary("divide"),
     "Dropout": _dropout,
     "Elu": _with_alpha("elu", 1.0),
-    "Equal": _equal,
     "Erf": _unary("erf"),
     "Exp": _unary("exp"),
     "Gelu": _gelu,
@@ -246,5 +216,4 @@ RULES: dict[str, Rule] = {
     "Sum": _sum,
     "Swish": _swish,
     "Tanh": _unary("tanh"),
-    "Where": _where,
 }

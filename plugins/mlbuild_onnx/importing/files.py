@@ -7,9 +7,10 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from mlbuild.api import ProjectError, error, warning
-from mlbuild.api.importing import Imported, Request, check_outputs, sample_inputs
-from mlbuild.api.packaging import Array
-from mlbuild_onnx.importing.networks import fed_inputs, network_of
+from mlbuild.api.importing import Imported, Request, check_outputs
+from mlbuild.api.packaging import Array, random_inputs
+from mlbuild_onnx.importing.networks import network_of
+from mlbuild_onnx.importing.ports import Feed, fed_inputs, feeds_of
 from mlbuild_onnx.runtime import session_for
 
 
@@ -23,15 +24,7 @@ def read(request: Request) -> Imported:
     except (OSError, ValueError, TypeError, onnx.checker.ValidationError) as failure:
         message, help = f"cannot read the model's weights: {failure}", "export or copy it again"
         raise ProjectError(error("unreadable-file", message, help=help)) from None
-    given = sample_inputs(imported.network.inputs)
-    try:
-        expected = _in_onnx_runtime(model, list(given.values()), request.path.parent)
-    except Exception as failure:  # its errors have no common class
-        reason = str(failure).partition("\n")[0][:200]
-        message = f"the import was not compared with ONNX Runtime, which cannot run it: {reason}"
-        request.warn(warning("not-checked", message, help="check it with `mlbuild predict`"))
-    else:
-        check_outputs(imported, given, expected, "ONNX Runtime")
+    _compare(imported, model, request)
     return imported
 
 
@@ -71,15 +64,31 @@ def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
         yield from _tensors(attribute.g) if attribute.HasField("g") else ()
 
 
-def _in_onnx_runtime(model: onnx.ModelProto, rows: list[Array], folder: Path) -> list[Array]:
-    """With the shapes that were imported, whatever batch the file has."""
-    given = {}
-    for info, row in zip(fed_inputs(model.graph), rows, strict=True):
-        kind = info.type.tensor_type
-        has_batch = len(kind.shape.dim) == row.ndim or not kind.HasField("shape")
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)
-        given[info.name] = (row if has_batch else row[0, ...]).astype(dtype)
+def _compare(imported: Imported, model: onnx.ModelProto, request: Request) -> None:
+    """On one row, and on a batch, which shows whether its rows affect each other."""
+    feeds = feeds_of(model.graph, request.inputs, lambda said_before: None)
+    batches = {feed.batch or 2 for feed in feeds if feed.is_batched}
     for info in (*fed_inputs(model.graph), *model.graph.output):
         info.type.tensor_type.ClearField("shape")
     del model.graph.value_info[:]
-    return list(session_for(model.SerializeToString(), folder).run(None, given))
+    content, failures = model.SerializeToString(), []
+    for count in (counts := sorted({1, *batches})):
+        rows = random_inputs(imported.network.inputs, count)
+        rows |= {f.port.name: rows[f.port.name][[0] * count] for f in feeds if not f.is_batched}
+        try:
+            session = session_for(content, request.path.parent)
+            expected = session.run(None, {f.name: _fed(f, rows[f.port.name]) for f in feeds})
+        except Exception as failure:  # its errors have no common class
+            failures.append(str(failure).partition("\n")[0][:200])
+        else:
+            check_outputs(imported, rows, expected, "ONNX Runtime")
+    if len(failures) == len(counts):
+        message = (
+            f"the import was not compared with ONNX Runtime, which cannot run it: {failures[0]}"
+        )
+        request.warn(warning("not-checked", message, help="check it with `mlbuild predict`"))
+
+
+def _fed(feed: Feed, rows: Array) -> Array:
+    rows = rows.transpose(0, 2, 3, 1) if feed.is_turned else rows
+    return (rows if feed.is_batched else rows[0, ...]).astype(feed.dtype, order="C")

@@ -24,7 +24,7 @@ class _Rewrite:
         self.nodes: dict[str, Node] = {}
         self._graph, self._readers, self._shapes = graph, graph.readers(), graph.shapes()
         self._biases = {name: self._bias_after(name) for name in graph.parameters}
-        idioms = self._biased, self._standardize, self._lookup
+        idioms = self._biased, self._standardize, self._lookup, self._turned_back
         for node in graph.nodes:
             self.nodes[node.name] = next(filter(None, (idiom(node) for idiom in idioms)), node)
 
@@ -90,6 +90,16 @@ class _Rewrite:
             )
         inputs = centred[0], f"{layer}.mean", f"{layer}.scale"
         return replace(node, op=ops.Standardize(axes[0]), inputs=inputs)
+
+    def _turned_back(self, node: Node) -> Node | None:
+        first = self.nodes.get(node.inputs[0])
+        if not (
+            first and isinstance(first.op, ops.Transpose) and isinstance(node.op, ops.Transpose)
+        ):
+            return None
+        axes = [first.op.axes[axis] for axis in node.op.axes]
+        is_undone = axes == sorted(axes)
+        return replace(node, op=ops.Reshape(node.shape), inputs=first.inputs) if is_undone else None
 
     def _lookup(self, node: Node) -> Node | None:
         """`Gather` holds its indices to the table by itself."""

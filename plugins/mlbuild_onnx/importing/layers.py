@@ -2,26 +2,34 @@
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
 
 from mlbuild.api.graphs import Builder, Value, ops
+from mlbuild.api.importing import listing
 from mlbuild.api.packaging import Array
 from mlbuild_onnx.importing.operands import Constant
 
 _WEIGHT = re.compile(r"(\w[\w./]{0,60})[._](?:weight|gamma|kernel)\w*", re.ASCII)
+_PARTIAL = ("log", "sqrt", "exp", "divide")
+_PASSING = ops.Unary | ops.Binary | ops.Reshape | ops.Transpose | ops.Slice | ops.Concat
 
 
 class Layers:
-    def __init__(self, builder: Builder, ports: Iterable[str]) -> None:
+    def __init__(self, builder: Builder, ports: Iterable[str], is_unmerged: bool) -> None:
         self.weights: dict[str, Array] = {}
-        self._builder = builder
+        self.derived: set[str] = set()
+        """The initializers from which other constants were computed."""
+        self._builder, self._is_unmerged = builder, is_unmerged
+        self._copies: defaultdict[tuple[str, int, float], set[str]] = defaultdict(set)
         self._taken = set(ports)
         self._counts: dict[str, int] = {}
         self._shared: dict[object, str] = {}
         self._holding: set[str] = set()
         self._learning: set[str] = set()
+        self._partial: set[str] = set()
 
     def enter(self, kind: str, source: str = "") -> None:
         """A layer is named after its weight, as `layer1.0.conv2.weight` is, or else its kind."""
@@ -42,11 +50,19 @@ class Layers:
         result = self._builder.apply(op, *inputs, part=part)
         if any(value.name in self._learning for value in inputs):
             self._learning.add(result.name)
+        is_passed = isinstance(op, _PASSING) and not any(x.name in self.weights for x in inputs)
+        is_partial = getattr(op, "function", "") in _PARTIAL
+        if is_partial or (is_passed and any(x.name in self._partial for x in inputs)):
+            self._partial.add(result.name)
         return result
 
     def has_learned(self, value: Value) -> bool:
         """Whether it comes after a weight that is trained."""
         return value.name in self._learning
+
+    def may_be_undefined(self, value: Value) -> bool:
+        """Whether it comes straight from a function that can give NaN or infinity."""
+        return value.name in self._partial
 
     def weighted(self, op: ops.Op, x: Value, kind: str, roles: dict[str, Constant]) -> Value:
         outer = self._builder.layer
@@ -64,13 +80,14 @@ class Layers:
         """Enters the layer that has these weights. Ops alike that read the same ones share it.
 
         Only what comes from an initializer is trained. Exporters merge those that are merely equal,
-        as the weights of untrained norms are, so uniform ones are never shared.
+        as the weights of untrained norms are, so uniform ones are shared only if `is_unmerged`.
         """
         source = next(iter(roles.values())).source
         arrays = {role: np.array(each.array, np.float32, order="C") for role, each in roles.items()}
         digests = [(x.shape, hashlib.sha256(x.data).digest()) for x in arrays.values()]
         key = op, is_trained, source, *digests
-        if key in self._shared and any(x.min() != x.max() for x in arrays.values()):
+        is_distinct = self._is_unmerged or any(x.min() != x.max() for x in arrays.values())
+        if key in self._shared and source and is_distinct:
             self._builder.layer = self._shared[key]
         elif _WEIGHT.fullmatch(source) or self._builder.layer in self._holding:
             self.enter(kind, source)
@@ -82,4 +99,16 @@ class Layers:
             values.append(self._builder.parameter(role, array.shape, "zeros", trainable=learns))
             self.weights[values[-1].name] = array
             self._learning.update([values[-1].name] * learns)
+            if learns and is_distinct and not isinstance(op, ops.Recurrent):
+                values_alike = roles[role].source, array.size, float(np.abs(array).max())
+                self._copies[values_alike].add(values[-1].name)
         return values
+
+    def caveats(self) -> list[str]:
+        """How fine-tuning will depart from the source."""
+        tied = sorted({source for (source, *_), own in self._copies.items() if len(own) > 1})
+        derived = sorted(self.derived & {source for source, *_ in self._copies})
+        return [
+            *[f"each kind of use of {listing(tied)} is trained as a copy of its own"] * bool(tied),
+            *[f"what is computed from {listing(derived)} is trained in its place"] * bool(derived),
+        ]

@@ -1,16 +1,19 @@
 """Reads the `torch.nn.Module` that a function returns, by way of torch's own exporter."""
 
+import dataclasses
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 
 from mlbuild.api import Place, ProjectError, error, warning
-from mlbuild.api.importing import Imported, Request, check_outputs, listing, sample_inputs
+from mlbuild.api.importing import Imported, Request, check_outputs, listing
+from mlbuild.api.packaging import Array, random_inputs
 from mlbuild_onnx.importing.networks import network_of
 
 _SCRIPT = Path(__file__).with_name("torch_export.py")
@@ -20,6 +23,10 @@ _SAME_EVERYWHERE = {
     "OMP_NUM_THREADS": "1",
     "PYTHONHASHSEED": "0",
     "CUDA_VISIBLE_DEVICES": "",
+}
+_CAVEATS = {
+    "fixed": "requires_grad is not carried over for {}: name the layers in `freeze`",
+    "dropping": "the dropout of {} is left out",
 }
 _LOG_LINES = 15
 
@@ -31,24 +38,37 @@ def read(request: Request) -> Imported:
     if not request.inputs or not all(map(str.isidentifier, request.inputs)):
         help = "add, say, inputs = { x = [3, 32, 32] }, with the names that `forward` has"
         raise ProjectError(error("missing-key", "a module needs named `inputs`", help=help))
-    work, given = request.scratch, sample_inputs(request.inputs.values())
-    # torch looks tokens up by int64.
-    np.savez(
-        work / "inputs.npz",
-        *(x.astype(np.int64) if x.dtype == np.int32 else x for x in given.values()),
-    )
-    command: list[str | Path] = [
-        sys.executable,
-        "-B",
-        "-P",
-        _SCRIPT,
-        request.path,
-        request.member,
-        work,
-        *given,
+    work, given = request.scratch, random_inputs(request.inputs.values(), 2)
+    outcome = _exported(request, given)
+    _check_reading(request, outcome)
+    if "message" in outcome:
+        at = Place(*outcome["at"]) if outcome["at"] else None
+        raise ProjectError(error("function-failed", outcome["message"], at, outcome["help"]))
+    model = onnx.load(work / "module.onnx", load_external_data=False)
+    imported = network_of(model, work, request.inputs, request.warn, is_unmerged=True)
+    for count in (n for n in (1, 2) if (work / f"outputs{n}.npz").is_file()):
+        with np.load(work / f"outputs{count}.npz") as expected:
+            rows = {port: x[:count] for port, x in given.items()}
+            check_outputs(imported, rows, list(expected.values()), "PyTorch")
+    caveats = [
+        *imported.caveats,
+        *(
+            message.format(listing(outcome[key]))
+            for key, message in _CAVEATS.items()
+            if outcome[key]
+        ),
     ]
+    return dataclasses.replace(imported, caveats=caveats)
+
+
+def _exported(request: Request, given: dict[str, Array]) -> dict[str, Any]:
+    work = request.scratch
+    # torch looks tokens up by int64.
+    arrays = (x.astype(np.int64) if x.dtype == np.int32 else x for x in given.values())
+    np.savez(work / "inputs.npz", *arrays)
+    arguments = map(str, (_SCRIPT, request.path, request.member, work, *given))
     run = subprocess.run(
-        command,
+        [sys.executable, "-B", "-P", *arguments],
         cwd=request.project,
         env=os.environ | _SAME_EVERYWHERE,
         stdin=subprocess.DEVNULL,
@@ -59,15 +79,24 @@ def read(request: Request) -> Imported:
         lines = run.stderr.decode(errors="replace").splitlines()[-_LOG_LINES:]
         message = "\n".join([f"exporting the module ended with status {run.returncode}", *lines])
         raise ProjectError(error("function-failed", message, help="run the function by itself"))
-    outcome = json.loads((work / "outcome.json").read_bytes())
-    if "message" in outcome:
-        at = Place(*outcome["at"]) if outcome["at"] else None
-        raise ProjectError(error("function-failed", outcome["message"], at, outcome["help"]))
-    if outcome["fixed"]:
-        message = f"requires_grad is not carried over, for {listing(outcome['fixed'])}"
-        request.warn(warning("unused-key", message, help="to fine-tune, name them in `freeze`"))
-    model = onnx.load(work / "module.onnx", load_external_data=False)
-    imported = network_of(model, work, request.inputs, request.warn)
-    with np.load(work / "outputs.npz") as expected:
-        check_outputs(imported, given, list(expected.values()), "PyTorch")
-    return imported
+    return dict(json.loads((work / "outcome.json").read_bytes()))
+
+
+def _check_reading(request: Request, outcome: dict[str, Any]) -> None:
+    """What the function wanted, or used, beyond the files on which the import is keyed."""
+    for name in outcome["missed"] if "message" not in outcome else ():
+        message = (
+            f"`{request.member}` looked for {name}, which is not among the component's `files`"
+        )
+        if (request.original / name).exists():
+            raise ProjectError(error("missing-key", message, help="add it there"))
+        request.warn(warning("not-tracked", message, help="add it there once it exists"))
+    is_tracked = (request.original.resolve(), request.scratch.resolve())
+    names = [
+        n
+        for n, file in outcome["modules"].items()
+        if not any(map(Path(file).is_relative_to, is_tracked))
+    ]
+    if names:
+        message = f"a change to {listing(names)}, outside the project, will not be noticed"
+        request.warn(warning("not-tracked", message, help="move that code into the project"))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlbuild.api.graphs import ops
-from mlbuild_onnx.importing.elementwise import one_hot
+from mlbuild_onnx.importing.logic import one_hot
 from mlbuild_onnx.importing.net import Net, Rule, inner
 from mlbuild_onnx.importing.operands import Call, Constant, RefusedError, Tensor, axis_of
 

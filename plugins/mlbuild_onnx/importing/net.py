@@ -21,9 +21,11 @@ _MOST_PIECES = 1024
 
 
 class Net:
-    def __init__(self, inputs: dict[str, ops.Shape], outputs: Sequence[str]) -> None:
+    def __init__(
+        self, inputs: dict[str, ops.Shape], outputs: Sequence[str], is_unmerged: bool
+    ) -> None:
         self.builder = Builder(inputs, outputs)
-        self.layers = Layers(self.builder, [*inputs, *outputs])
+        self.layers = Layers(self.builder, [*inputs, *outputs], is_unmerged)
         self._first_input = Value(*next(iter(inputs.items())))
         self._reshaped: dict[tuple[str, ops.Shape], Value] = {}
 

@@ -44,7 +44,9 @@ def _reduce(net: Net, call: Call) -> Tensor:
     if function in ("L1", "L2", "SumSquare"):
         x = absolute(net, x) if function == "L1" else power(net, x, 2)
     x = _over(net, x, function, axes)
-    return _kept(call, net.unary(x, "sqrt") if function == "L2" else x, axes)
+    if function == "L2":  # the root of 0 has no gradient, but the length of a vector does
+        x = net.unary(net.unary(x, "at_least", 1e-30), "sqrt")
+    return _kept(call, x, axes)
 
 
 def _kept(call: Call, x: Tensor, axes: Sequence[int]) -> Tensor:

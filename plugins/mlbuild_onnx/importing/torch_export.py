@@ -3,13 +3,15 @@
 Its arguments are the file, the function, a folder to work in, and the names of the inputs.
 """
 
+import contextlib
 import importlib.util
 import inspect
 import json
+import os
 import random
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ import torch
 _UNLISTED = (
     "the function sees only its modules and the component's `files`: list there what it reads"
 )
+_LIBRARIES = {"site-packages", "dist-packages"}
 
 
 class _WrongError(Exception):
@@ -74,11 +77,13 @@ def _built(file: Path, function: str) -> torch.nn.Module:
 
 def _export(module: torch.nn.Module, names: list[str], work: Path) -> None:
     with np.load(work / "inputs.npz") as arrays:
-        inputs = tuple(map(torch.from_numpy, arrays.values()))
-    flat = _Flat(module, names).eval()
+        pair = tuple(map(torch.from_numpy, arrays.values()))
+    flat, inputs = _Flat(module, names).eval(), tuple(x[:1].clone() for x in pair)
     with torch.no_grad():
         outputs = flat.named(*inputs)
-    np.savez(work / "outputs.npz", *(y.numpy() for y in outputs.values()))
+        np.savez(work / "outputs1.npz", *(y.numpy() for y in outputs.values()))
+        with contextlib.suppress(RuntimeError):  # it may be written for one row
+            np.savez(work / "outputs2.npz", *(y.numpy() for y in flat(*pair)))
     for layer in module.modules():  # so that they are still there for fine-tuning
         if type(layer) is torch.nn.Dropout:
             layer.train()
@@ -96,11 +101,12 @@ def _export(module: torch.nn.Module, names: list[str], work: Path) -> None:
 def _tidy(graph: onnx.GraphProto, parameters: set[str]) -> None:
     """Only parameters stay initializers, under the module's own names. Dropout is off again."""
     stored, nodes = list(graph.initializer), list(graph.node)
-    renamed = {name: name.removeprefix("inner.") for name in parameters if "." in name[6:]}
+    renamed = {name: name.removeprefix("inner.") for name in parameters if name.count(".") > 1}
     del graph.initializer[:], graph.node[:]
     for tensor in stored:
         if tensor.name in parameters:
             tensor.name = renamed.get(tensor.name, tensor.name)
+            tensor.dims[:] = tensor.dims or [1]  # with no axis, it would be taken for a number
             graph.initializer.append(tensor)
         else:
             graph.node.append(onnx.helper.make_node("Constant", [], [tensor.name], value=tensor))
@@ -126,14 +132,52 @@ def _failure(failure: BaseException, doing: str) -> dict[str, Any]:
     return {"message": f"{doing} failed: {type(failure).__name__}: {text}", "help": help, "at": at}
 
 
+@contextlib.contextmanager
+def _watching(outcome: dict[str, Any]) -> Iterator[None]:
+    """Notes the project's files that are looked for in vain, and modules that are not installed."""
+    stat, known, missed = os.stat, set(sys.modules), set[Path]()
+
+    def watched(path: Any, **options: Any) -> os.stat_result:
+        if isinstance(path, str | Path):
+            missed.add(Path(path).absolute())
+        return stat(path, **options)
+
+    def opened(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and os.stat is watched and isinstance(arguments[0], str):
+            missed.add(Path(arguments[0]).absolute())
+
+    sys.addaudithook(opened)
+    os.stat = watched
+    try:
+        yield
+    finally:
+        os.stat = stat
+    own = (p for p in missed if Path.cwd() in p.parents and p.suffix != ".pyc" and not p.exists())
+    outcome["missed"] = sorted(path.relative_to(Path.cwd()).as_posix() for path in own)
+    for name in sorted(name for name in sys.modules.keys() - known if "." not in name):
+        file = Path(getattr(sys.modules[name], "__file__", None) or "")
+        is_installed = name in sys.stdlib_module_names or _LIBRARIES & set(file.parts)
+        if file.is_file() and not is_installed:
+            outcome["modules"][name] = str(file.resolve())
+
+
+def _loses_dropout(layer: torch.nn.Module) -> bool:
+    if isinstance(layer, torch.nn.modules.dropout._DropoutNd):
+        return type(layer) is not torch.nn.Dropout and layer.p > 0
+    return isinstance(layer, torch.nn.RNNBase | torch.nn.MultiheadAttention) and layer.dropout > 0
+
+
 def main(file: str, function: str, work: str, *names: str) -> None:
+    outcome: dict[str, Any] = {"missed": [], "modules": {}}
     doing = f"`{function}`"
     try:
-        module, doing = _built(Path(file), function), "exporting the module"
+        with _watching(outcome):
+            module, doing = _built(Path(file), function), "exporting the module"
         _export(module, list(names), Path(work))
-        outcome = {"fixed": [name for name, p in module.named_parameters() if not p.requires_grad]}
+        outcome["fixed"] = [name for name, p in module.named_parameters() if not p.requires_grad]
+        outcome["dropping"] = [name for name, m in module.named_modules() if _loses_dropout(m)]
     except (Exception, SystemExit) as failure:
-        outcome = _failure(failure, doing)
+        outcome |= _failure(failure, doing)
     Path(work, "outcome.json").write_text(json.dumps(outcome), "utf-8")
 
 

@@ -10,7 +10,7 @@ import onnx
 from mlbuild.api import ProjectError, error
 from mlbuild.api.graphs import LayerError
 from mlbuild.api.importing import listing
-from mlbuild_onnx.importing import dense, elementwise, moves, recurrent, reductions, spatial
+from mlbuild_onnx.importing import dense, elementwise, logic, moves, recurrent, reductions, spatial
 from mlbuild_onnx.importing.folding import READS_ONLY_TYPE, folded, is_foldable, stored_array
 from mlbuild_onnx.importing.net import Net, Rule
 from mlbuild_onnx.importing.operands import Call, Constant, Operand, RefusedError, Tensor
@@ -18,24 +18,32 @@ from mlbuild_onnx.importing.operands import Call, Constant, Operand, RefusedErro
 RULES: dict[str, Rule] = {
     **dense.RULES,
     **elementwise.RULES,
+    **logic.RULES,
     **moves.RULES,
     **recurrent.RULES,
     **reductions.RULES,
     **spatial.RULES,
 }
 _ALL_RULES = RULES | moves.CHUNKS
+_KEEPING_VALUES = {*moves.RULES, "Cast", "CastLike", "Identity"}
+_DOMAINS = ("", "ai.onnx")
+_MALFORMED = (LayerError, ArithmeticError, LookupError, TypeError, ValueError)
 _HELP = "export the model without this, or only the part of it that comes before"
 
 
+def opset_of(model: onnx.ModelProto) -> int:
+    return max((each.version for each in model.opset_import if each.domain in _DOMAINS), default=0)
+
+
 def translate(
-    net: Net, graph: onnx.GraphProto, inputs: Mapping[str, Tensor], opset: int, folder: Path
+    net: Net, model: onnx.ModelProto, inputs: Mapping[str, Tensor], folder: Path
 ) -> list[Tensor]:
     """The graph's outputs. `folder` holds its external data."""
-    walk = _Walk(net, opset, folder, bool(graph.initializer))
+    walk = _Walk(net, model, folder)
     walk.known |= inputs
     walk.varying |= inputs.keys()
     with np.errstate(all="ignore"):
-        outputs = walk.graph(graph)
+        outputs = walk.graph(model.graph)
     if walk.refused:
         raise ProjectError(
             *(
@@ -48,9 +56,8 @@ def translate(
 
 
 class _Walk:
-    def __init__(self, net: Net, opset: int, folder: Path, has_initializers: bool) -> None:
-        self._net, self._opset, self._folder = net, opset, folder
-        self._has_initializers = has_initializers
+    def __init__(self, net: Net, model: onnx.ModelProto, folder: Path) -> None:
+        self._net, self._model, self._folder = net, model, folder
         self.known: dict[str, Operand | None] = {"": None}
         """Past a node that is refused, a value has no entry."""
         self.varying: set[str] = set()
@@ -69,14 +76,7 @@ class _Walk:
         for node in reversed(needed):
             try:
                 self._node(node, [readers.get(name, []) if name else [] for name in node.output])
-            except (
-                RefusedError,
-                LayerError,
-                ArithmeticError,
-                LookupError,
-                TypeError,
-                ValueError,
-            ) as e:
+            except (RefusedError, *_MALFORMED) as e:
                 fault = str(e) if isinstance(e, RefusedError) else f"that is malformed ({e})"
                 kind = ".".join(filter(None, (node.domain, node.op_type)))
                 self.refused[f"{kind} {fault}".strip()].append(f"`{node.name or node.output[0]}`")
@@ -90,7 +90,7 @@ class _Walk:
         varies = any(name in self.varying for i, name in enumerate(node.input) if i != unread)
         if varies or (kind == "If" and not self.varying.isdisjoint(_reads(node))):
             self.varying.update(filter(None, node.output))
-        if node.domain not in ("", "ai.onnx") or (varies and kind not in _ALL_RULES):
+        if node.domain not in _DOMAINS or (varies and kind not in _ALL_RULES):
             raise RefusedError("")
         if missing := [name for name in node.input if name not in self.known]:
             if not self.refused:
@@ -107,15 +107,23 @@ class _Walk:
             is_true = call.constant(0, "condition").array.item()
             return self.graph(call.attribute("then_branch" if is_true else "else_branch"))
         if is_foldable(call):
-            constants = folded(call, self._opset, self._folder)
-            if call.node.op_type == "Constant" and not self._has_initializers:
-                return [Constant(constants[0].array, call.node.output[0])]  # as Paddle has weights
-            return constants
+            return self._folded(call)
         self._net.layers.enter(call.node.op_type)
         results = _ALL_RULES[call.node.op_type](self._net, call)
         if call.unread:
             raise RefusedError(f"with the attribute {min(call.unread)}")
         return results if isinstance(results, list) else [results]
+
+    def _folded(self, call: Call) -> Sequence[Operand]:
+        kind, constants = call.node.op_type, folded(call, opset_of(self._model), self._folder)
+        if kind == "Constant" and not self._model.graph.initializer:
+            return [Constant(constants[0].array, call.node.output[0])]  # as Paddle has weights
+        if kind == "ConstantOfShape" and self._model.producer_name == "mlbuild":
+            self._net.layers.enter("Constant")  # it was a `Fill`, and so it stays one
+            return [self._net.tensor(constants[0])]
+        if constants[0].source and constants[0].array.size and kind not in _KEEPING_VALUES:
+            self._net.layers.derived.add(constants[0].source)
+        return constants
 
 
 def _reads(node: onnx.NodeProto) -> Iterator[str]:

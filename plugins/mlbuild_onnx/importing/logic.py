@@ -1,0 +1,84 @@
+"""The rules for comparisons and masks. True and false are held as 1 and 0."""
+
+import numpy as np
+
+from mlbuild.api.graphs import Value, ops
+from mlbuild_onnx.importing.net import Net, Rule, inner
+from mlbuild_onnx.importing.operands import Call, Constant, Operand, RefusedError, Tensor
+
+_ONE = Constant(np.ones((), np.float32))
+_FAR = np.float32(2e38)  # in place of infinity, which times 0 is NaN
+
+
+def one_hot(net: Net, x: Tensor, size: int) -> Tensor:
+    value = net.layers.apply(ops.OneHot(size), net.value(x, inner(x.shape)))
+    return Tensor(Value(value.name, value.shape, limit=2), (*x.shape, size))
+
+
+def _number(x: Operand) -> Operand:
+    return Tensor(x.value, x.shape) if isinstance(x, Tensor) else Constant(x.array.astype("f4"))
+
+
+def _truth(x: Tensor) -> Tensor:
+    return Tensor(Value(x.value.name, x.value.shape, limit=2), x.shape, np.dtype(bool))
+
+
+def _negated(net: Net, x: Operand) -> Operand:
+    if isinstance(x, Constant):
+        return Constant(np.logical_not(x.array).astype(np.float32))
+    return net.binary("subtract", _ONE, _number(x))
+
+
+def _is_zero(net: Net, x: Tensor) -> Tensor:
+    return one_hot(net, x, 1).viewed(*x.shape)
+
+
+def _equal(net: Net, call: Call) -> Tensor:
+    a, b = call.operand(0), call.operand(1)
+    is_code = isinstance(b, Constant) and len(b.shape) == 1 and a.shape[-1:] == (1,)
+    if is_code and np.array_equal(call.constant(1, "").array, range(b.shape[0])):
+        return _truth(one_hot(net, call.tensor().viewed(*a.shape[:-1]), b.shape[0]))
+    return _truth(_is_zero(net, net.binary("subtract", _number(a), _number(b))))
+
+
+def _ordered(net: Net, call: Call) -> Tensor:
+    kind, a, b = call.node.op_type, _number(call.operand(0)), _number(call.operand(1))
+    a, b = (a, b) if kind in ("LessOrEqual", "Greater") else (b, a)
+    is_at_most = _is_zero(net, net.unary(net.binary("subtract", a, b), "at_least", 0))
+    return _truth(is_at_most if kind.endswith("Equal") else net.tensor(_negated(net, is_at_most)))
+
+
+def _and(net: Net, call: Call) -> Tensor:
+    return _truth(net.binary("multiply", _number(call.operand(0)), _number(call.operand(1))))
+
+
+def _or(net: Net, call: Call) -> Tensor:
+    neither = net.binary("multiply", *(_negated(net, call.operand(index)) for index in (0, 1)))
+    return _truth(net.tensor(_negated(net, neither)))
+
+
+def _where(net: Net, call: Call) -> Tensor:
+    """Each branch is multiplied by its mask."""
+
+    def share(x: Operand, mask: Operand) -> Operand:
+        if isinstance(x, Tensor):
+            if net.layers.may_be_undefined(x.value):
+                raise RefusedError("on a quotient, a root, an exponential or a logarithm")
+            return net.binary("multiply", _number(x), mask)
+        if isinstance(mask, Constant):
+            return Constant(np.where(mask.array, x.array, 0).astype(np.float32))
+        return net.binary("multiply", mask, Constant(x.array.astype(np.float32).clip(-_FAR, _FAR)))
+
+    holds, a, b = map(call.operand, range(3))
+    y = net.binary("add", share(a, _number(holds)), share(b, _negated(net, holds)))
+    return Tensor(y.value, y.shape, a.dtype)
+
+
+RULES: dict[str, Rule] = {
+    "And": _and,
+    "Equal": _equal,
+    "Not": lambda net, call: _truth(net.tensor(_negated(net, call.operand(0)))),
+    "Or": _or,
+    "Where": _where,
+    **dict.fromkeys(("Greater", "GreaterOrEqual", "Less", "LessOrEqual"), _ordered),
+}
