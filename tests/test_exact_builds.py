@@ -18,7 +18,7 @@ NETWORK = """component Net {
         (image -> Convolution(kernel=(2,3), channels=24, stride=(2,1), no_bias=true) -> BatchNorm() -> Relu() ->
          (Pooling(pool_type="max", kernel=(2,2)) | Convolution(kernel=3, channels=24, groups=24) -> Silu()) -> Add() ->
          Convolution(kernel=3, channels=32) -> Dropout(p=0.3) -> Pooling(pool_type="avg", kernel=3, stride=2) -> Flatten()
-        | words -> Embedding(output_dim=6) -> DotProductSelfAttention(numHeads=2) -> LayerNorm() -> Flatten()) ->
+        | words -> Embedding(output_dim=6) -> DotProductSelfAttention(numHeads=2) -> LayerNorm() -> Lrn(nsize=3, alpha=0.5) -> Tanh() -> Flatten()) ->
         Concatenate() -> FullyConnected(units=64) -> Gelu() ->
         (FullyConnected(units=4) -> Softmax() -> scores | FullyConnected(units=2) -> place);
     } }"""

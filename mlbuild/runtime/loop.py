@@ -17,6 +17,7 @@ from .framework import Array, Device, Json, TrainingError
 from .initializers import starting_weights
 from .learner import Learner
 from .metrics import improves, rounded
+from .primitives import Exact, settled
 from .progress import Report
 from .randomness import generator
 from .receipt import write_receipt
@@ -38,6 +39,7 @@ class Training:
         self._recipe = recipe
         self._config = recipe["config"]
         self._folder = folder
+        self._is_exact = isinstance(framework, Exact)
         self._data = Dataset(data)
         self._identity = {"recipe": recipe["hash"], **origin}
         self._learner = Learner(framework, recipe, self._data)
@@ -83,6 +85,7 @@ class Training:
     def save(self, folder: Path) -> Json:
         """Measures the final weights, and writes them with their metrics and their receipt."""
         weights, splits = self._state.best or self._learner.weights(), self._data.splits
+        weights = settled(weights) if self._is_exact else weights
         self._learner.load(weights, {})
         test, meter = self._learner.measure(splits["test"])
         numbers = [*weights.values(), np.array([*test.values()])]

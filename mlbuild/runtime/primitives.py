@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from .framework import Array, Tensor
+from .framework import Array, Arrays, Tensor
 
 Sizes = tuple[int, ...]
-_LEAST_KEPT = np.float32(2.0**-60)
+_LEAST_KEPT = np.float32(2.0**-80)
 
 
 class Primitives:
@@ -121,14 +121,15 @@ class Exact:
 
     def __init__(self, primitives: Primitives, steps: ModuleType) -> None:
         self._primitives, self._steps = primitives, steps
-        self.tensor = primitives.tensor
-
-    def array(self, tensor: Tensor) -> Array:
-        """Frameworks differ in the sign of a zero and in denormals, and neither has any effect."""
-        array = self._primitives.array(tensor)
-        array[np.abs(array) < _LEAST_KEPT] = 0
-        return array
+        self.tensor, self.array = primitives.tensor, primitives.array
 
     def compile(self, function: Callable[..., Any]) -> Any:
         step = functools.partial(getattr(self._steps, function.__name__), self._primitives)
         return self._primitives.compile(step)
+
+
+def settled(weights: Arrays) -> Arrays:
+    """Frameworks differ in the sign of a zero and in denormals, which have no other effect."""
+    return {
+        name: np.where(np.abs(x) < _LEAST_KEPT, np.float32(0), x) for name, x in weights.items()
+    }

@@ -57,7 +57,13 @@ class _Writer:
             self.nodes[-1].output[0] = port.name
 
     def _node(self, node: Node) -> str:
-        op, x = node.op, self._operand(node.inputs[0])
+        if isinstance(op := node.op, ops.Binary):
+            operands = (  # a weight gets a batch axis too, or one number would be a mere constant
+                self._values.get(name) or self._store(name, self._weights[name][None])
+                for name in node.inputs
+            )
+            return self._add(_BINARY[op.function], *operands)
+        x = self._operand(node.inputs[0])
         match op:
             case ops.Linear() if len(node.shape) == 1:
                 return self._add("Gemm", *map(self._operand, node.inputs), transB=1)
@@ -70,8 +76,6 @@ class _Writer:
                 return self._add(kind, *map(self._operand, node.inputs), **settings)
             case ops.MatMul():
                 return self._add("MatMul", *map(self._operand, node.inputs))
-            case ops.Binary():
-                return self._add(_BINARY[op.function], *map(self._operand, node.inputs))
             case ops.Unary():
                 return self._unary(op, x)
             case ops.Softmax():

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from mlbuild.ir.exact.terms import Term, spelled_size
 
 _SMALLEST = 2.0**-60
-"""A tensor below this counts as zeros, so it never matters whether a processor has denormals."""
+"""No grid is finer than this one's, so it never matters whether a processor has denormals."""
 _MOST_BITS = 22  # that adding a float32 can leave
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from device import configure
+from layers import log
 from model import INPUTS, Model
 from numpy.typing import NDArray
 
@@ -67,7 +68,7 @@ class Adapter:
         return tf.sqrt(x)
 
     def log(self, x: Tensor) -> Tensor:
-        return tf.math.log(x)
+        return log(x)
 
     def softplus(self, x: Tensor) -> Tensor:
         return tf.nn.softplus(x)

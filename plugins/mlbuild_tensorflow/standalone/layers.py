@@ -224,6 +224,17 @@ def elu(x: Tensor, alpha: float) -> Tensor:
     return tf.nn.elu(x) if alpha == 1 else tf.where(x > 0, x, alpha * tf.nn.elu(x))
 
 
+def gelu(x: Tensor) -> Tensor:
+    """TensorFlow's own estimates a reciprocal, which processors do differently."""
+    return x * 0.5 * (1 + tf.math.erf(x * math.sqrt(0.5)))
+
+
+@tf.custom_gradient  # type: ignore[untyped-decorator]
+def log(x: Tensor) -> Tensor:
+    """So does the gradient of its logarithm."""
+    return tf.math.log(x), lambda slope: slope / x
+
+
 def argmax(x: Tensor, axis: int) -> Tensor:
     return tf.expand_dims(tf.cast(tf.argmax(x, axis), tf.float32), axis)
 
