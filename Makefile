@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 PIP = $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
+GPU_TESTS = tests/test_cuda_*.py tests/test_gpu_*.py tests/test_exact_builds.py
 
 .PHONY: example test gpu
 
@@ -12,8 +13,8 @@ test: $(VENV)/.has-tox
 
 # Needs an NVIDIA GPU and nvcc. The frameworks bring their own cuDNN, so each has its own environment.
 gpu: $(VENV)/.has-pytest $(VENV)/tensorflow/.has-pytest
-	$(VENV)/bin/pytest -m gpu -k 'not tensorflow' tests/test_cuda_*.py tests/test_gpu_*.py
-	$(VENV)/tensorflow/bin/pytest -m gpu -k tensorflow tests/test_gpu_*.py
+	$(VENV)/bin/pytest -m gpu -k 'not tensorflow and not jax' $(GPU_TESTS)
+	$(VENV)/tensorflow/bin/pytest -m gpu -k tensorflow $(GPU_TESTS)
 	$(VENV)/bin/python benchmarks/gpu_speed.py
 
 $(VENV)/bin/python:

@@ -45,6 +45,12 @@ def data(count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     return random.integers(0, 256, (count, 1, 28, 28), np.uint8), random.integers(0, 10, count)
 
 
+def write_data(folder: Path) -> None:
+    for seed, (split, count) in enumerate({"train": IMAGES, "test": BATCH}.items()):
+        images, labels = data(count, seed)
+        np.savez(folder / f"{split}.npz", image=images, scores_label=labels)
+
+
 def end_of_epoch(*_: object) -> None:
     print(json.dumps({"kind": "epoch"}), flush=True)
 
@@ -115,9 +121,7 @@ def main() -> None:
     for backend in [given.backend] if given.backend else peers:
         with tempfile.TemporaryDirectory() as name:
             write_project(folder := Path(name), FILES)
-            for seed, (split, count) in enumerate({"train": IMAGES, "test": BATCH}.items()):
-                images, labels = data(count, seed)
-                np.savez(folder / f"{split}.npz", image=images, scores_label=labels)
+            write_data(folder)
             peer = [__file__, "--peer", f"--backend={backend}", f"--threads={given.threads}"]
             commands = {"peer": [sys.executable, *peer]}
             for level in ("portable", "native"):

@@ -117,7 +117,7 @@ def test_a_framework_on_an_older_processor(project, by_numpy, backend):
 def test_portable_holds_on_an_older_processor_and_stays_near_exact(project, backend):
     need_module(backend), need_avx2()
     file = write(project) / "target/trained/Net/weights.safetensors"
-    project.build("train")
+    project.edit("models/Net.emadl", "-> Tanh()", "-> Tanh() -> LSTM(units=4)").build("train")
     exact = safetensors.numpy.load_file(file)
     run = project.build("train", "-b", backend, "-D", "backend.reproducibility=portable")
     assert trained_on("Haswell", project) == run.network["weights"]

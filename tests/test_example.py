@@ -12,17 +12,20 @@ import numpy as np
 import pytest
 
 from support.models import BACKENDS
+from support.projects import REPOSITORY
 from support.tools import need_module, need_program
 
 ONE_EPOCH = ("-P", "quick", "-D", "components.calculator.Digit.config.num_epoch=1")
+ONE_EPOCH += ("-D", "backend.reproducibility=portable")
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_the_calculator_reads_digits_and_calculates(project, backend):
+def test_the_calculator_meets_its_lock_reads_digits_and_calculates(project, backend):
     need_module(backend), need_program("cc")
-    run = project.make_example().build("verify", "-b", backend)
+    run = project.make_example().build("--locked", "verify", "-b", backend)
     assert run.trained == ["calculator.Digit"]
     assert run.network["metrics"]["accuracy"] >= 0.97
+    assert run.report["packages"]["host"]["sha256"] in (REPOSITORY / "README.md").read_text("utf-8")
 
     rows = np.loadtxt(project / "data/digits.csv", delimiter=",", skiprows=1)[:200].reshape(
         4, 50, 65

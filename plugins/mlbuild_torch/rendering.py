@@ -109,7 +109,8 @@ class _Writer:
                 self.modules[node.name] = f"layers.Dropout({op.rate})"
                 return f"self.{node.name}({x})"
             case ops.Recurrent():
-                module = f"nn.{op.cell.upper()}({weight[1]}, {node.shape[1]}, batch_first=True)"
+                cell = "layers.LSTM" if op.cell == "lstm" else f"nn.{op.cell.upper()}"
+                module = f"{cell}({weight[1]}, {node.shape[1]}, batch_first=True)"
                 flip = ".flip(1)" * op.reverse
                 return f"{self._through(node, module, x + flip)}[0]{flip}"
             case ops.Gather():

@@ -1,6 +1,7 @@
 """The few layers for which torch.nn has no exact match."""
 
 import math
+import os
 import platform
 from collections.abc import Sequence
 from typing import Any
@@ -45,6 +46,19 @@ class BatchNorm(nn.BatchNorm1d):
 
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input.reshape(*input.shape[:2], -1)).reshape(input.shape)
+
+
+class LSTM(nn.LSTM):
+    """Where MKL is held to the same bits everywhere, it avoids oneDNN, whose cell is not."""
+
+    def forward(self, input: Tensor) -> Any:  # type: ignore[override]
+        mkldnn: Any = torch.backends.mkldnn
+        was_enabled = mkldnn.enabled
+        mkldnn.enabled = was_enabled and "MKL_CBWR" not in os.environ
+        try:
+            return super().forward(input)
+        finally:
+            mkldnn.enabled = was_enabled
 
 
 class Linear(nn.Linear):

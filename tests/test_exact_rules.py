@@ -1,0 +1,96 @@
+"""Every loss and optimizer at the level `exact`: the same bits on two backends, and near floats."""
+
+import json
+import runpy
+import types
+import typing
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from mlbuild.lang import config
+from mlbuild.runtime.loop import Training
+from mlbuild.runtime.primitives import Exact, Primitives
+from support.exact import primitives_of
+from support.training import train_here
+
+CONFIG = "components.Net.config"
+OPTIMIZERS = [
+    "{name='sgd', momentum=0.9, weight_decay=0.01, learning_rate_policy='poly', power=1.5}",
+    "{name='nag', momentum=0.9, rescale_grad=0.5, learning_rate_policy='exp', learning_rate_decay=0.7}",
+    "{name='adam', clip_gradient=0.05, learning_rate_policy='inv', learning_rate_decay=0.5}",
+    "{name='adamw', weight_decay=0.1, learning_rate_policy='sigmoid', learning_rate_decay=0.5}",
+    "{name='adagrad', learning_rate_policy='step', learning_rate_decay=0.5}",
+    "{name='adadelta'}",
+    "{name='rmsprop', centered=true, clip_weights=0.5}",
+]
+LOSSES = {
+    "Softmax()": "softmax_cross_entropy kullback_leibler sigmoid_binary_cross_entropy hinge dice",
+    "Sigmoid()": "cross_entropy logistic squared_hinge",
+    "Identity()": "l1 l2 huber log_cosh",
+}
+CASES = [(ending, loss) for ending, losses in LOSSES.items() for loss in losses.split()]
+
+
+def train_exactly(project, primitives, *definitions, stop_after=None):
+    words = [
+        word for each in ("backend.reproducibility=exact", *definitions) for word in ("-D", each)
+    ]
+    project.build("generate", "-b", "numpy", *words)
+    folder, output = project / "target/generated/Net", project / "exact"
+    steps = types.SimpleNamespace(**runpy.run_path(str(folder / "steps.py")))
+    recipe = json.loads((folder / "recipe.json").read_text())
+    training = Training(Exact(primitives, steps), recipe, folder, folder / "data", {})
+
+    def report(event):
+        if event["kind"] == "epoch" and event["epoch"] == stop_after:
+            raise KeyboardInterrupt
+
+    training.run(output / "checkpoint", int(bool(stop_after)), report)
+    training.save(output)
+    return safetensors.numpy.load_file(output / "weights.safetensors")
+
+
+def test_the_cases_name_every_optimizer():
+    names = {kind.__struct_config__.tag for kind in typing.get_args(config.Optimizer)}
+    assert {each.split("'")[1] for each in OPTIMIZERS} == names
+
+
+@pytest.mark.parametrize("index", range(len(CASES)), ids=[loss for _, loss in CASES])
+def test_a_loss_with_an_optimizer(small, index, monkeypatch):
+    ending, loss = CASES[index]
+    small.edit("models/Net.emadl", "Softmax()", ending).edit("models/Net.conf", "optimizer", "//")
+    small.edit("models/Net.emadl", "point ->", "point -> FullyConnected(units=5) -> Tanh() ->")
+    if ending == "Identity()" or loss == "logistic":
+        small.edit("mlbuild.toml", 'label = "side"', 'label = ["a", "b"]')
+        rows = np.random.default_rng(0).normal(size=(60, 2))
+        np.savetxt(
+            small / "points.csv",
+            np.c_[rows, rows > 0],
+            delimiter=",",
+            header="x,y,a,b",
+            comments="",
+        )
+    settings = f"{CONFIG}.loss={loss}", f"{CONFIG}.optimizer={OPTIMIZERS[index % len(OPTIMIZERS)]}"
+    start = train_exactly(small, Primitives("cpu", 1), f"{CONFIG}.num_epoch=0", *settings)
+    found = train_exactly(small, Primitives("cpu", 1), *settings)
+    by_torch = train_exactly(small, primitives_of("torch", monkeypatch), *settings)
+    in_floats = train_here(small, "torch", *settings)[0]
+    for name, values in found.items():
+        assert values.tobytes() == by_torch[name].tobytes()
+        moved = np.abs(values - start[name]).max()
+        assert name.startswith("normalize") or moved > 0
+        np.testing.assert_allclose(values, in_floats[name], atol=1e-3 * moved + 1e-7, rtol=1e-6)
+
+
+def test_resuming_keeps_even_the_smallest_slots(small):
+    settings = f"{CONFIG}.optimizer={{name='adam', rescale_grad=1e-14, epsilon=1e-20}}"
+    whole = train_exactly(small, Primitives("cpu", 1), settings)
+    with pytest.raises(KeyboardInterrupt):
+        train_exactly(small, Primitives("cpu", 1), settings, stop_after=1)
+    assert (small / "exact/checkpoint").exists()
+    resumed = train_exactly(small, Primitives("cpu", 1), settings)
+    assert {n: x.tobytes() for n, x in resumed.items()} == {
+        n: x.tobytes() for n, x in whole.items()
+    }
