@@ -11,10 +11,9 @@ from msgspec.structs import replace
 from mlbuild.diagnostics import Place, Problems, mistake, plural, warning
 from mlbuild.engine.task import Context
 from mlbuild.ir.graph import Graph
-from mlbuild.ir.model import Model, Network
+from mlbuild.ir.model import Network
 from mlbuild.ir.procedures import Procedure
 from mlbuild.lang import preprocessing
-from mlbuild.lang.assembly import assemble
 from mlbuild.lang.components import Elaborator
 from mlbuild.lang.config import Config
 from mlbuild.lang.config_files import Locate
@@ -22,13 +21,13 @@ from mlbuild.lang.data_location import DataLocation
 from mlbuild.lang.normalization import with_normalization
 from mlbuild.lang.recipes import make_recipe
 from mlbuild.lang.sources import Sources
-from mlbuild.lang.streams import stream_test, streams_of
 from mlbuild.lang.tags import DataFinder
-from mlbuild.lang.variants import Leaf, Variant, flatten, instances, joined
+from mlbuild.lang.variants import Leaf, Variant, flatten, instances
 from mlbuild.project.configurations import Configurations
-from mlbuild.project.naming import component_names, part_called
+from mlbuild.project.naming import component_names
 from mlbuild.project.network_outline import needs_of, outline_of
-from mlbuild.project.outline import NetworkOutline, Outline, PartOutline, StreamOutline
+from mlbuild.project.outline import NetworkOutline, Outline
+from mlbuild.project.parts import Parts
 
 
 class _Training(msgspec.Struct):
@@ -98,28 +97,28 @@ class _Elaboration:
             return Outline()
         everything, leaves = list(instances(root)), flatten(root)[0]
         self._find_networks(leaves, DataFinder(self._sources, everything, self._of_training))
-        model, outlines = self._model(everything[0]), {}
-        networks = dict(model.networks)
-        for name, written in model.networks.items():
-            training = self._trainings[name]
+        steps = {name: each.step for name, each in self._trainings.items() if each.step}
+        parts, outlines = Parts(everything, self._names, steps, self._write, self._problems), {}
+        for name, written in parts.model(everything[0]).networks.items():
+            training, network = self._trainings[name], written
             component, config = training.variant.definition.name, training.config
             window = self._tables.get(component, {}).get("window")
             if config.normalize and written.graph.parameters:
-                networks[name] = replace(written, graph=with_normalization(written.graph, window))
-            recipe = make_recipe(networks[name].graph, config, training.locate, self._problems)
+                parts.graphs[name] = with_normalization(written.graph, window)
+                network = replace(written, graph=parts.graphs[name])
+            recipe = make_recipe(network.graph, config, training.locate, self._problems)
             self._write(f"networks/{name}.json", recipe)
             step = training.step and training.step.body
             needs = needs_of(written, recipe, window, step if isinstance(step, Procedure) else None)
-            outline = outline_of(component, networks[name], recipe, config, needs, training.data)
-            outlines[name] = self._with_imports(outline, training, networks[name].graph)
-        self._write("model.json", _with_networks(model, networks))
+            outline = outline_of(component, network, recipe, config, needs, training.data)
+            outlines[name] = self._with_imports(outline, training, network.graph)
         self._check_tables(outlines.values())
 
         used = {name for leaf in leaves for name in (*leaf.owners, leaf.variant.definition.name)}
         parameters = sum(outline.parameters for outline in outlines.values())
         summary = f"{plural(len(used), 'component')}, {plural(parameters, 'parameter')}"
-        streams, roots = self._streams(everything, networks), self._roots(everything, networks)
-        return Outline(summary, outlines, streams, roots)
+        roots = parts.roots(self._context.params["roots"])
+        return Outline(summary, outlines, parts.streams(self._sources, self._portable), roots)
 
     def _imports_of(self, variant: Variant) -> list[str]:
         own = {variant.definition.name, *variant.components()}
@@ -135,29 +134,12 @@ class _Elaboration:
         is_kept = not has_data and all(parameter.origin for parameter in origins)
         if is_kept and (table.get("config") or table.get("overrides")):
             message = f"{outline.component} has no dataset, so its configuration is not used"
-            at, help = (
-                ("components", outline.component, "config"),
-                "to fine-tune, give it a `dataset`",
+            at = ("components", outline.component, "config")
+            self._problems.add(
+                warning("unused-key", message, at, "to fine-tune, give it a dataset")
             )
-            self._problems.add(warning("unused-key", message, at, help))
         imports = self._imports_of(training.variant)
         return replace(outline, needs_training=not is_kept, imports=imports)
-
-    def _roots(
-        self, everything: list[Leaf], networks: dict[str, Network]
-    ) -> dict[str, PartOutline]:
-        whole, roots = PartOutline("model.json", everything[0].path, list(networks)), {}
-        params = self._context.params
-        for target, name in params["roots"].items():
-            if not (name and params["is_whole_project"]):
-                roots[target] = whole
-            else:
-                with self._problems.collecting():
-                    part = part_called(name, everything, self._names, ("targets", target, "root"))
-                    model, file = _with_networks(self._model(part), networks), f"roots/{name}.json"
-                    self._write(file, model)
-                    roots[target] = PartOutline(file, part.path, list(model.networks))
-        return roots
 
     def _find_networks(self, leaves: list[Leaf], finder: DataFinder) -> None:
         networks = [leaf for leaf in leaves if leaf.variant.is_network]
@@ -194,38 +176,6 @@ class _Elaboration:
             preprocessing.check(step, training.variant, at)
         return step if step.is_sound else None
 
-    def _model(self, part: Leaf) -> Model:
-        """Of the root, or of an instance in it by itself."""
-        leaves, results = flatten(part.variant)
-        is_composite = part.variant.body is None
-        names = {
-            leaf.path: self._names[joined(part.path, leaf.path * is_composite)] for leaf in leaves
-        }
-        steps = {
-            path: step
-            for path, name in names.items()
-            if name in self._trainings and (step := self._trainings[name].step)
-        }
-        leaves = preprocessing.with_preprocessing(leaves, steps, self._problems)
-        names = {leaf.path: names.get(leaf.path, leaf.path) for leaf in leaves}
-        return assemble(part.variant, leaves, results, names, {names[path] for path in steps})
-
-    def _streams(
-        self, everything: list[Leaf], networks: dict[str, Network]
-    ) -> dict[str, StreamOutline]:
-        outlines = {}
-        for path, file, part in streams_of(self._sources, everything, self._problems):
-            with self._problems.collecting():
-                test = stream_test(file, _with_networks(self._model(part), networks))
-                expectations = [replace(e, at=self._portable(e.at)) for e in test.expectations]
-                name = self._sources.name_of(path)
-                self._write(f"streams/{name}.json", replace(test, expectations=expectations))
-                images = {
-                    word.text[1:-1]: self._portable(word.place) for word in file.below("STRING")
-                }
-                outlines[name] = StreamOutline(part.path, list(test.model.networks), images)
-        return outlines
-
     def _check_tables(self, networks: Collection[NetworkOutline]) -> None:
         used = {network.component for network in networks}
         for name in (name for network in networks for name in network.imports):
@@ -249,14 +199,6 @@ class _Elaboration:
         path = self._context.output / name
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(msgspec.json.encode(value))
-
-
-def _with_networks(model: Model, networks: dict[str, Network]) -> Model:
-    """Their graphs may have gained a normalisation. Ports depend on the model around them."""
-    changed = {
-        name: replace(own, graph=networks[name].graph) for name, own in model.networks.items()
-    }
-    return replace(model, components=model.components | changed)
 
 
 def _is_in_tag(at: object) -> bool:

@@ -115,7 +115,9 @@ def elaboration_task(
             "components": configs,
             "layers": layers,
             "imports": imports,
-            "roots": {name: target.settings.root for name, target in manifest.targets.items()},
+            "roots": {
+                name: None if root else t.settings.root for name, t in manifest.targets.items()
+            },
         },
         inputs=inputs,
         uses=tuple(layers.values()),
