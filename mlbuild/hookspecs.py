@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 _hookspec = pluggy.HookspecMarker("mlbuild")
 hookimpl = pluggy.HookimplMarker("mlbuild")
 
+API_VERSION = 1
+"""It grows when `mlbuild.api` gains something. What an earlier version had stays as it was."""
 PHASES = ("validate", "generate", "train", "package", "verify")
 
 

@@ -1,18 +1,19 @@
 """What a plugin needs in order to describe itself and plan tasks. All else in mlbuild is private.
 
 This module loads quickly, since every build imports it. Code that runs inside a task may also use
-the modules `graphs`, `importing`, `packaging` and `reading` below it.
+the modules `graphs`, `importing`, `packaging`, `reading` and `training` below it.
 """
 
 from mlbuild.data.settings import Dataset
 from mlbuild.diagnostics import BuildError, Diagnostic, Place, ProjectError, error, warning
 from mlbuild.engine.task import Context, Event, Output, Source, Task
-from mlbuild.hookspecs import hookimpl
+from mlbuild.hookspecs import API_VERSION, hookimpl
 from mlbuild.project.build import Build
 from mlbuild.project.extensions import Backend, DataFormat, Layer, ModelFormat, Target
 from mlbuild.project.settings import TargetSettings
 
 __all__ = [
+    "API_VERSION",
     "Backend",
     "Build",
     "BuildError",

@@ -21,7 +21,7 @@ LIFECYCLE = {
     "deploy": "publish them to the remote repository too",
 }
 COMMANDS = {
-    "init": "write the manifest for a project of emadl-maven-plugin",
+    "init": "write a new plugin, or the manifest for a project of emadl-maven-plugin",
     "describe": "show a component's layers, shapes and parameters",
     "predict": "run the trained model on the rows of a file",
     "status": "say what a build would do and why; the exit status is 1 if there is work",
@@ -31,6 +31,7 @@ COMMANDS = {
     "diff": "compare two components, ONNX files or packages; the exit status is 1 if they differ",
     "adopt": "pin weights that a generated train.py gave on another machine",
     "cache": "show the size of the cache, or shrink it",
+    "plugins": "list what each plugin provides, and those that are broken",
 }
 _TRAINING: dict[str | None, Runs] = {None: "if-needed", "y": "always", "n": "never"}
 

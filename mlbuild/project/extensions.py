@@ -21,6 +21,8 @@ class Backend(Struct, frozen=True, kw_only=True):
     environment: Mapping[str, Mapping[str, str]]
     """For each level of reproducibility that it supports, the variables to set before importing."""
     aliases: tuple[str, ...] = ()
+    check: Reference | None = None
+    """From a `Graph` to the parts that it cannot train, each as a phrase."""
 
 
 class Target(Struct, frozen=True, kw_only=True):
@@ -85,3 +87,14 @@ class ModelFormat(Struct, frozen=True, kw_only=True):
 
 
 Extension = Backend | Target | Layer | DataFormat | ModelFormat
+NOUNS: dict[type, str] = {
+    Backend: "backend",
+    Target: "kind of target",
+    Layer: "layer",
+    DataFormat: "data format",
+    ModelFormat: "model format",
+}
+
+
+def spellings(extension: Extension) -> tuple[str, ...]:
+    return (extension.name, *getattr(extension, "aliases", ()))

@@ -5,33 +5,44 @@ import importlib
 import importlib.util
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pluggy
 from msgspec.structs import replace
 
 from mlbuild import hookspecs
-from mlbuild.diagnostics import BuildError, Diagnostic, Key, Place, listing, mistake, suggest
-from mlbuild.project.extensions import Backend, DataFormat, Extension, Layer, ModelFormat, Target
+from mlbuild.diagnostics import (
+    BuildError,
+    Diagnostic,
+    Key,
+    Place,
+    listing,
+    mistake,
+    suggest,
+    warning,
+)
+from mlbuild.engine.task import Task
+from mlbuild.project import plugin_checks
+from mlbuild.project.extensions import NOUNS, Backend, Extension, ModelFormat, spellings
 from mlbuild.references import resolve
 from mlbuild.runtime import installed
 
 E = TypeVar("E", bound=Extension)
-_NOUNS: dict[type, str] = {
-    Backend: "backend",
-    Target: "kind of target",
-    Layer: "layer",
-    DataFormat: "data format",
-    ModelFormat: "model format",
-}
-_HOOKS = [name for name in vars(hookspecs) if name.startswith("mlbuild_")]
+_BUILT_IN = "mlbuild.builtin.plugin"
+_DISTRIBUTION = "mlbuild-tool"
 _LOADING = threading.RLock()
 _RETIRED = ("mxnet", "gluon", "caffe2")
+
+
+class Loaded(NamedTuple):
+    api: int
+    hooks: list[str]
+    extensions: list[Extension]
 
 
 class Plugins:
@@ -40,21 +51,22 @@ class Plugins:
         self._manager = pluggy.PluginManager("mlbuild")
         self._manager.add_hookspecs(hookspecs)
         self._provided: dict[tuple[type, str], tuple[Extension, str]] = {}
-        self._register("mlbuild", lambda: importlib.import_module("mlbuild.builtin.plugin"), ())
+        self._loaded: dict[str, Loaded] = {}
+        self.warnings: list[Diagnostic] = []
+        self.built_in = self._register(_BUILT_IN, importlib.import_module(_BUILT_IN), ())
 
-    def load(self, name: str, at: Key) -> None:
-        """By the name of its entry point, or the path of its file."""
-        if name.endswith(".py"):
-            self._register(name, lambda: load_file(self._folder / name, at), at)
-            return
-        points = sorted(self._entry_points.get(name, ()))
-        if not points:
-            help = f"install it, or name a .py file; {suggest(name, self._entry_points)}"
-            raise mistake("unknown-plugin", f"no plugin `{name}` is installed", at, help)
-        if len(points) > 1:
-            message = f"several installed plugins are called `{name}`: {listing(points)}"
-            raise mistake("plugin", message, at, "uninstall all but one")
-        self._register(name, lambda: _imported(points[0]), at)
+    def load(self, name: str, at: Key | None, value: str | None = None) -> Loaded:
+        """By its file's path, or by its entry point's name. `value` picks one of that name."""
+        value = None if name.endswith(".py") else value or self.value_of(name, at)
+        try:
+            with _blamed(name, "to load", at):
+                module = _imported(value) if value else load_file(self._folder / name, at or ())
+        except BuildError:  # one for a later API fails on the first name that it imports from it
+            declared = plugin_checks.version_in_source(value or self._folder / name)
+            plugin_checks.check_version(name, declared, at)
+            raise
+        with _blamed(name, "to load", at):
+            return self._register(name, module, at)
 
     def all(self, kind: type[E]) -> dict[str, E]:
         found = (extension for extension, _ in self._provided.values())
@@ -63,17 +75,21 @@ class Plugins:
     def get(self, kind: type[E], name: str, at: Key) -> E:
         """An installed plugin of the same name is loaded if no other provides it."""
         key = kind, name.lower()
-        if key not in self._provided and name.lower() in self._entry_points:
+        if key not in self._provided and name.lower() in self.entry_points:
             self.load(name.lower(), at)
         if isinstance(extension := self._provided.get(key, (None,))[0], kind):
             return extension
         raise self._unknown(kind, name, at)
 
-    def call(self, hook: str, **arguments: Any) -> list[Any]:
-        """All that the plugins return from a hook."""
-        results: list[Any] = []
+    def call(self, hook: str, **arguments: Any) -> list[Task | Diagnostic]:
+        """All that the plugins return from the hook of a phase."""
+        results = []
         for implementation in getattr(self._manager.hook, hook).get_hookimpls():
-            results += _called(implementation, arguments)
+            for item in _called(implementation, arguments):
+                if not isinstance(item, Task | Diagnostic):
+                    message = f"the plugin `{implementation.plugin_name}` gave {item!r} in {hook}"
+                    raise mistake("plugin", message, help="give a list of `Task`s")
+                results.append(item)
         return results
 
     def notify(self, **arguments: Any) -> Iterator[Diagnostic]:
@@ -85,37 +101,55 @@ class Plugins:
                 yield from (replace(found, severity="warning") for found in failure.diagnostics)
 
     @cached_property
-    def _entry_points(self) -> dict[str, set[str]]:
+    def entry_points(self) -> dict[str, set[str]]:
         points: dict[str, set[str]] = {}
         for name, value in installed.entry_points("mlbuild"):
             points.setdefault(name, set()).add(value)
         return points
 
-    def _register(self, name: str, load: Callable[[], Any], at: Key) -> None:
-        with _blamed(name, "to load", at):
-            if self._manager.is_registered(module := load()):
-                return
-            self._check_hooks(module)
-            self._manager.register(module, name)
-            provided = list(getattr(module, "mlbuild_extensions", tuple)() or ())
-            for extension in provided:
-                for spelling in (extension.name, *getattr(extension, "aliases", ())):
-                    key = type(extension), spelling.lower()
-                    if key in self._provided:
-                        what, first = f"the {_NOUNS[key[0]]} `{spelling}`", self._provided[key][1]
-                        message = f"the plugins `{first}` and `{name}` both provide {what}"
-                        raise mistake("plugin", message, at, "rename it, or use only one of them")
-                    self._provided[key] = extension, name
+    def value_of(self, name: str, at: Key | None) -> str:
+        """Another install cannot take the name of a bundled plugin, nor break its builds."""
+        values = sorted(self.entry_points.get(name, ()))
+        if not values:
+            help = f"install it, or name a .py file; {suggest(name, self.entry_points)}"
+            raise mistake("unknown-plugin", f"no plugin `{name}` is installed", at, help)
+        if len(values) == 1:
+            return values[0]
+        owners = distributions_of(name)
+        found = listing(f"{value} of {owners.get(value, 'an unknown origin')}" for value in values)
+        message = f"several installed plugins are called `{name}`: {found}"
+        for value in (value for value in values if owners.get(value) == _DISTRIBUTION):
+            self.warnings.append(
+                warning("plugin", message, at, f"{value} is used; rename the rest")
+            )
+            return value
+        raise mistake("plugin", message, at, "uninstall all but one")
 
-    def _check_hooks(self, module: Any) -> None:
-        for name in dir(module):
-            is_hook = self._manager.parse_hookimpl_opts(module, name) is not None
-            if is_hook and name not in _HOOKS:
-                raise LookupError(f"there is no hook `{name}`; {suggest(name, _HOOKS)}")
+    def _register(self, name: str, module: Any, at: Key | None) -> Loaded:
+        """A plugin that is refused leaves nothing behind."""
+        if known := self._manager.get_name(module):
+            return self._loaded[known]
+        api = getattr(module, "MLBUILD_API", 1)
+        plugin_checks.check_version(name, api, at)
+        hooks = plugin_checks.hooks_of(module, self._manager)
+        extensions = plugin_checks.extensions_of(module)
+        provided = dict(self._provided)
+        for extension in extensions:
+            for spelling in spellings(extension):
+                if (key := (type(extension), spelling.lower())) in provided:
+                    raise clash(provided[key][1], name, extension, spelling, at)
+                provided[key] = extension, name
+        try:
+            self._manager.register(module, name)
+        except pluggy.PluginValidationError:
+            self._manager.unregister(module)
+            raise
+        self._provided, self._loaded[name] = provided, Loaded(api, hooks, extensions)
+        return self._loaded[name]
 
     def _unknown(self, kind: type[E], name: str, at: Key) -> BuildError:
         """The build has failed by now, so every plugin may be loaded to find advice."""
-        for other in sorted(self._entry_points):
+        for other in sorted(self.entry_points):
             try:
                 self.load(other, at)
             except BuildError:
@@ -128,7 +162,26 @@ class Plugins:
             help = f"its makers have retired it; the same sources build with {choices}"
         if kind is ModelFormat and not provider:
             help = "convert it to .onnx; or load it in a function, and name that as net.py:build"
-        return mistake("unknown-name", f"there is no {_NOUNS[kind]} `{name}`", at, help)
+        return mistake("unknown-name", f"there is no {NOUNS[kind]} `{name}`", at, help)
+
+
+def distributions_of(name: str) -> dict[str, str]:
+    """For each value of the entry points of this name, the distribution that declares it."""
+    from importlib.metadata import entry_points
+
+    points = entry_points(group="mlbuild", name=name)
+    return {point.value: point.dist.name for point in points if point.dist}
+
+
+def clash(first: str, second: str, extension: Extension, name: str, at: Key | None) -> BuildError:
+    what = f"the {NOUNS[type(extension)]} `{name}`"
+    if first == second:
+        return mistake("plugin", f"the plugin `{first}` provides {what} twice", at, "rename one")
+    if first == _BUILT_IN:
+        message = f"the plugin `{second}` provides {what}, which mlbuild has already"
+        return mistake("plugin", message, at, "rename it")
+    message = f"the plugins `{first}` and `{second}` both provide {what}"
+    return mistake("plugin", message, at, "rename it, or use only one of them")
 
 
 def _imported(value: str) -> Any:
@@ -172,8 +225,8 @@ def _blamed(plugin: str, doing: str, at: Key | None) -> Iterator[None]:
         yield
     except BuildError:
         raise
-    except Exception as failure:
-        if plugin == "mlbuild":
+    except (Exception, SystemExit) as failure:
+        if plugin == _BUILT_IN:
             raise
         message = f"the plugin `{plugin}` failed {doing}: {type(failure).__name__}: {failure}"
         place = place_of(failure, plugin) or at

@@ -115,6 +115,7 @@ class Session:
             raise mistake(
                 "no-lock", f"there is no {lock.FILE}", help="write it with `mlbuild lock`"
             )
+        self.problems.add(*self.plugins.warnings)
         self.elaborate(component)
         phases = PHASES[: PHASES.index(goal) + 1]
         implied = ImpliedData(self.manifest, self.plugins, self.target.hasher.digest)
@@ -204,10 +205,8 @@ class Session:
         for item in self.plugins.call(f"mlbuild_{phase}", build=build):
             if isinstance(item, Diagnostic):
                 self.problems.add(item)
-            elif isinstance(item, Task):
-                tasks.append(replace(item, phase=phase))
             else:
-                raise mistake("plugin", f"a plugin's mlbuild_{phase} gave {item!r}, not a Task")
+                tasks.append(replace(item, phase=phase))
         return tasks
 
     def _emit(self, event: Event) -> None:

@@ -4,6 +4,8 @@ from mlbuild.api import Target, hookimpl
 from mlbuild_c.platforms import tool_versions
 from mlbuild_c.settings import Board, Settings
 
+MLBUILD_API = 1
+
 
 @hookimpl
 def mlbuild_extensions() -> list[Target]:

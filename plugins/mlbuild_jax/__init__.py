@@ -15,7 +15,10 @@ _PORTABLE_FLAGS = (
     "--xla_cpu_enable_platform_dependent_math=false",  # rsqrt differs between Intel and AMD
     "--xla_cpu_experimental_ynn_fusion_type=",  # YNNPACK picks its kernels by the processor
 )
-_PORTABLE = {"ONEDNN_MAX_CPU_ISA": "AVX2", "XLA_FLAGS": " ".join([_ALWAYS["XLA_FLAGS"], *_PORTABLE_FLAGS])}
+_PORTABLE = {
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "XLA_FLAGS": " ".join([_ALWAYS["XLA_FLAGS"], *_PORTABLE_FLAGS]),
+}
 
 
 @hookimpl

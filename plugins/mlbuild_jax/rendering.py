@@ -31,7 +31,9 @@ _UNARY: dict[ops.UnaryFunction, str] = {
 
 def render_model(name: str, graph: Graph) -> dict[str, str]:
     variables = python_variables(graph, _RESERVED)
-    operands = variables | {each: f'{_layer(each)}["{each.rpartition(".")[2]}"]' for each in graph.parameters}
+    operands = variables | {
+        each: f'{_layer(each)}["{each.rpartition(".")[2]}"]' for each in graph.parameters
+    }
     statements = []
     for node in graph.nodes:
         state = f", {_layer(node.inputs[1])}" if isinstance(node.op, ops.BatchNorm) else ""
@@ -66,7 +68,8 @@ def _expression(node: Node, x: str, *others: str) -> str:
         case ops.ConvTranspose():
             return f"layers.conv_transpose({own}, strides={op.stride}, crop={op.crop})"
         case ops.Pool():
-            return f"layers.{op.kind}_pool({x}, {op.kernel}, strides={op.stride}, padding={op.padding})"
+            sizes = f"{op.kernel}, strides={op.stride}, padding={op.padding}"
+            return f"layers.{op.kind}_pool({x}, {sizes})"
         case ops.BatchNorm():
             learns = f'training and "{owner(node.inputs[1])}" not in frozen'
             settings = f"axis={op.axis + 1}, epsilon={op.epsilon}, momentum={op.momentum}"

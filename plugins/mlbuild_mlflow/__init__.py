@@ -8,6 +8,8 @@ from typing import Any
 
 from mlbuild.api import Build, Diagnostic, Event, error, hookimpl
 
+MLBUILD_API = 1
+
 _runs: dict[str, "_Run"] = {}
 
 

@@ -2,6 +2,8 @@
 
 from mlbuild.api import ModelFormat, Target, hookimpl
 
+MLBUILD_API = 1
+
 
 @hookimpl
 def mlbuild_extensions() -> list[ModelFormat | Target]:

@@ -7,6 +7,8 @@ from typing import Any
 
 from mlbuild.api import Build, Diagnostic, Event, error, hookimpl
 
+MLBUILD_API = 1
+
 _writers: dict[str, Any] = {}
 
 

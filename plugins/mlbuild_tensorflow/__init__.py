@@ -2,6 +2,8 @@
 
 from mlbuild.api import Backend, hookimpl
 
+MLBUILD_API = 1
+
 _ALWAYS = {"TF_CPP_MIN_LOG_LEVEL": "2", "TF_ENABLE_ONEDNN_OPTS": "1"}
 
 

@@ -2,6 +2,8 @@
 
 from mlbuild.api import Backend, hookimpl
 
+MLBUILD_API = 1
+
 _ALWAYS = {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}  # cuBLAS is not deterministic without it
 _PORTABLE = {
     "ATEN_CPU_CAPABILITY": "avx2",

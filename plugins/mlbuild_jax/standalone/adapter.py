@@ -25,7 +25,8 @@ class Adapter:
         os.environ["PJRT_NPROC"] = str(threads)  # XLA sizes its pools by this at their first use
         platform, _, index = device.partition(":")
         if platform == "cpu":
-            jax.config.update("jax_platforms", "cpu")  # or it would take a GPU's memory too
+            # Otherwise it would take a GPU's memory too.
+            jax.config.update("jax_platforms", "cpu")  # type: ignore[no-untyped-call]
         try:
             self._device = jax.devices(platform)[int(index or 0)]
         except (RuntimeError, IndexError):

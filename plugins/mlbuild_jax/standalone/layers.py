@@ -30,7 +30,14 @@ def embed(table: Array, x: Array) -> Array:
     return table[x.astype(jnp.int32).clip(0, len(table) - 1)]
 
 
-def conv(p: Params, x: Array, strides: Sizes, padding: Borders, dilation: Sizes | None = None, groups: int = 1) -> Array:
+def conv(
+    p: Params,
+    x: Array,
+    strides: Sizes,
+    padding: Borders,
+    dilation: Sizes | None = None,
+    groups: int = 1,
+) -> Array:
     y = lax.conv_general_dilated(x, p["weight"], strides, padding, None, dilation, None, groups)
     return _biased(p, y, 1)
 
@@ -57,7 +64,9 @@ def standardize(p: Params, x: Array, axis: int) -> Array:
     return (x - _along(p["mean"], x, axis)) * _along(p["scale"], x, axis)
 
 
-def batch_norm(p: Params, x: Array, training: bool, axis: int, epsilon: float, momentum: float) -> tuple[Array, Params]:
+def batch_norm(
+    p: Params, x: Array, training: bool, axis: int, epsilon: float, momentum: float
+) -> tuple[Array, Params]:
     mean, variance = p["running_mean"], p["running_var"]
     if training:
         axes, count = [a for a in range(x.ndim) if a != axis], x.size // x.shape[axis]
