@@ -6,6 +6,7 @@ from typing import Any
 from mlbuild.api import Build, Diagnostic, Output, Place, ProjectError, Source, Task, error, warning
 from mlbuild.builtin import adoption, requirements
 from mlbuild.builtin.environment import RUNTIME_LIBRARIES, gpus, interpreter, training_environment
+from mlbuild.builtin.support import support_task
 from mlbuild.project.import_plan import imported
 from mlbuild.project.outline import ELABORATION
 from mlbuild.references import spell
@@ -13,7 +14,7 @@ from mlbuild.references import spell
 AS_IT_IS = "give it a `dataset`; config = { num_epoch = 0 } keeps its weights as they are"
 
 
-def check(build: Build) -> Iterator[Diagnostic]:
+def check(build: Build) -> Iterator[Diagnostic | Task]:
     manifest, backend = build.manifest, build.manifest.backend
     if (level := backend.settings.reproducibility) not in backend.kind.environment:
         message = f"the backend `{backend.kind.name}` is not `{level}`"
@@ -23,6 +24,8 @@ def check(build: Build) -> Iterator[Diagnostic]:
         key = ("components", network.component)
         require = build.settings_of(name).require
         yield from requirements.unknown_metrics(require, network.metrics, (*key, "require"))
+        if backend.kind.check:
+            yield support_task(backend.kind.name, spell(backend.kind.check), name)
         if network.initial_weights:
             yield from manifest.missing(
                 network.initial_weights, (*key, "config", "initial_weights")
