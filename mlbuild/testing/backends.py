@@ -1,0 +1,235 @@
+"""The checks of a backend."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+
+from mlbuild.diagnostics import ProjectError
+from mlbuild.ir.graph import Graph
+from mlbuild.project.extensions import Backend
+from mlbuild.project.options import Options
+from mlbuild.references import spell
+from mlbuild.runtime.dataset import Dataset
+from mlbuild.runtime.framework import Framework, Json, Tensor, Tensors
+from mlbuild.runtime.initializers import starting_weights
+from mlbuild.testing import folders, gradients, projects
+from mlbuild.testing.cases import ROWS, Case, assert_close, layer_case, supported_part
+from mlbuild.testing.checks import Checks, assert_same_files, extension_of, function_of, run_python
+from mlbuild.testing.folders import arrays, tensors
+from mlbuild.testing.layer_cases import KINDS
+from mlbuild.testing.models import Arrays
+from mlbuild.testing.op_cases import OPS, op_case
+from mlbuild.testing.parity import SCENARIOS, train_by_hand
+
+_DIRECTIONS = 3
+_WITHOUT = """
+import runpy, sys
+sys.modules.update(dict.fromkeys(sys.argv[1:]))
+sys.argv[:] = ["train.py"]
+runpy.run_path("train.py", run_name="__main__")
+"""
+_X = np.array([[1e-30, 1e-12, 0.3], [2, 7, 200]], np.float32)
+_FUNCTIONS: dict[str, tuple[Any, ...]] = {
+    "reshape": (_X.reshape(3, 2), _X, (-1, 2)),
+    "sum": (_X.sum(1), _X, range(1, 2)),
+    "clip": (_X.clip(0.5), _X, 0.5, np.inf),
+    "sqrt": (np.sqrt(_X), _X),
+    "log": (np.log(_X), _X),
+    "softplus": (np.logaddexp(0, _X - 3), _X - 3),
+    "log_softmax": (_X - np.logaddexp.reduce(_X.astype(float), 1, keepdims=True), _X, 1),
+}
+"""The result, and then the arguments."""
+_BUILT: dict[tuple[type, str], Path] = {}
+
+
+class BackendChecks(Checks):
+    """Subclass it as `Test...`, and set `name`. What `Backend.check` refuses ends as a skip."""
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if "level" in metafunc.fixturenames:
+            metafunc.parametrize("level", list(self._backend().environment))
+
+    @pytest.mark.parametrize("op", OPS)
+    def test_op(self, op: str, tmp_path: Path) -> None:
+        self._check_outputs(op_case(op), tmp_path)
+
+    @pytest.mark.parametrize("kind", KINDS)
+    def test_layers(self, kind: str, tmp_path: Path) -> None:
+        self._check_outputs(layer_case(kind, tmp_path), tmp_path)
+
+    @pytest.mark.parametrize("op", OPS)
+    def test_gradients(self, op: str, tmp_path: Path) -> None:
+        with (
+            self._supported(op_case(op, probed=True)) as case,
+            self._adapter(case, tmp_path) as adapter,
+        ):
+            _check_gradients(case, adapter, self.tolerance)
+
+    def test_the_functions_of_losses_and_update_rules(self, tmp_path: Path) -> None:
+        folder, _ = self._generated_richest(tmp_path)
+        with folders.imported_from(folder):
+            adapter = folders.new_adapter()
+            for name, (expected, x, *rest) in _FUNCTIONS.items():
+                found = adapter.array(getattr(adapter, name)(adapter.tensor(x), *rest))
+                assert_close(found, expected, 0 if name == "sqrt" else 1e-5, name)
+
+    def test_a_missing_gpu_is_an_error(self, tmp_path: Path) -> None:
+        folder, _ = self._generated_richest(tmp_path)
+        with folders.imported_from(folder), pytest.raises(Exception, match="cuda:99") as caught:
+            folders.new_adapter(device="cuda:99")
+        assert getattr(caught.value, "code", None) == "no-gpu", (
+            "raise runtime.framework.no_gpu(...)"
+        )
+
+    @pytest.mark.parametrize("scenario", SCENARIOS)
+    def test_training_parity(self, scenario: str, tmp_path: Path) -> None:
+        folder, graph = self._generated([scenario], tmp_path)[1:]
+        recipe = json.loads((folder / "recipe.json").read_bytes())
+        start = starting_weights(recipe, Dataset(folder / "data").splits["train"], folder)
+        found = folders.train_folder(folder, tmp_path / "trained")
+        for name, expected in train_by_hand(SCENARIOS[scenario], graph, start).items():
+            assert_close(found[name], expected, self.tolerance / 5, f"{name} after training")
+
+    def test_resuming(self, tmp_path: Path) -> None:
+        def interrupt(event: Json) -> None:
+            if event["kind"] == "epoch":
+                raise InterruptedError
+
+        folder, _ = self._generated_richest(tmp_path)
+        folders.train_folder(folder, tmp_path / "unbroken")
+        with pytest.raises(InterruptedError):
+            folders.train_folder(folder, tmp_path / "resumed", interrupt)
+        events: list[Json] = []
+        folders.train_folder(folder, tmp_path / "resumed", events.append)
+        assert events[0]["kind"] == "resumed", "training began anew"
+        assert_same_files(tmp_path / "unbroken", tmp_path / "resumed")
+
+    def test_determinism(self, level: str, tmp_path: Path) -> None:
+        """Two builds, in processes, folders and caches of their own, write the same bytes."""
+        first, second = self._built_once(level, tmp_path), self._build(level, tmp_path / "again", 2)
+        for part in ("generated", "trained"):
+            assert_same_files(first / part, second / part)
+
+    def test_the_standalone_folder(self, tmp_path: Path) -> None:
+        """It gives the build's weights where neither mlbuild nor the plugin can be imported."""
+        target = self._built_once(self._level(), tmp_path)
+        folder = shutil.copytree(target / "generated/Net", tmp_path / "elsewhere")
+        package = spell(self._backend().render).replace(":", ".").partition(".")[0]
+        run_python("-c", _WITHOUT, "mlbuild", package, folder=folder)
+        ours, theirs = (
+            each / "weights.safetensors" for each in (folder / "trained", target / "trained/Net")
+        )
+        assert ours.read_bytes() == theirs.read_bytes(), (
+            "train.py gives other weights than the build"
+        )
+
+    def _backend(self) -> Backend:
+        return extension_of(self._plugin(), Backend, self.name)
+
+    def _level(self) -> str:
+        levels = self._backend().environment
+        return "native" if "native" in levels else next(iter(levels))
+
+    def _supported(self, case: Case) -> AbstractContextManager[Case]:
+        check = self._backend().check
+        return supported_part(case, lambda part: function_of(check)(part.graph) if check else ())
+
+    @contextmanager
+    def _adapter(self, case: Case, scratch: Path) -> Iterator[Framework]:
+        files = function_of(self._backend().render)("Net", case.graph)
+        with folders.imported_from(folders.write_folder(files, scratch / "generated")):
+            yield folders.new_adapter(case.frozen)
+
+    def _check_outputs(self, whole: Case, scratch: Path) -> None:
+        with self._supported(whole) as case, self._adapter(case, scratch) as adapter:
+            given = tensors(adapter, case.weights), tensors(adapter, case.inputs)
+            case.compare(arrays(adapter, adapter.compile(adapter.predict)(*given)), self.tolerance)
+
+    def _project(self, scenario: str, folder: Path, level: str) -> Path:
+        backend = {"name": self.name, "reproducibility": level}
+        return projects.write_project(SCENARIOS[scenario], folder, self._plugin(), backend)
+
+    def _generated(
+        self, scenarios: Iterable[str], scratch: Path, level: str | None = None
+    ) -> tuple[str, Path, Graph]:
+        """The first of these scenarios that the backend supports, its folder and its graph."""
+        for scenario in scenarios:
+            project = self._project(scenario, scratch / scenario, level or self._level())
+            try:
+                return scenario, *projects.generate(Options(project, cache=scratch / "cache"))
+            except ProjectError as failure:
+                errors = [found for found in failure.diagnostics if found.severity == "error"]
+                if any(found.code != "unsupported" for found in errors):
+                    raise
+        pytest.skip(f"unsupported: {errors[0].message}")
+
+    def _generated_richest(self, scratch: Path) -> tuple[Path, Graph]:
+        return self._generated(SCENARIOS, scratch)[1:]
+
+    def _build(self, level: str, scratch: Path, hash_seed: int) -> Path:
+        scenario = self._generated(SCENARIOS, scratch / "choice", level)[0]
+        project = self._project(scenario, scratch / "project", level)
+        caches = {"MLBUILD_CACHE_DIR": str(scratch / "cache"), "MLBUILD_REMOTE_CACHE": ""}
+        run_python("-m", "mlbuild", "train", folder=project, hash_seed=hash_seed, **caches)
+        return project / "target"
+
+    def _built_once(self, level: str, scratch: Path) -> Path:
+        key = type(self), level
+        if key not in _BUILT or not _BUILT[key].exists():
+            _BUILT[key] = self._build(level, scratch / "first", 1)
+        return _BUILT[key]
+
+
+def _check_gradients(case: Case, adapter: Framework, tolerance: float) -> None:
+    """The loss weighs each output at random. Each gradient is tried in a few random directions."""
+    graph, random = case.graph, np.random.default_rng(2)
+    shapes, masks = graph.shapes(), gradients.masks_of(graph, ROWS, 0)
+    factors = {
+        port: random.standard_normal((ROWS, *shapes[value])).astype(np.float32)
+        for port, value in graph.outputs.items()
+    }
+    trainable = gradients.trainable_of(graph, case.frozen)
+
+    def step(weights: Tensors, inputs: Tensors, masks: Tensors, factors: Tensors) -> Any:
+        def loss(outputs: Tensors) -> Tensor:
+            return sum(adapter.sum(outputs[p] * f, range(len(f.shape))) for p, f in factors.items())
+
+        return adapter.gradients(weights, trainable, inputs, masks, loss)
+
+    def loss_of(part: Case) -> Callable[[Arrays], float]:
+        def loss(weights: Arrays) -> float:
+            outputs = gradients.in_training(part.graph, weights, part.inputs, masks, part.frozen)[0]
+            return float(sum((y * factors[port]).sum() for port, y in outputs.items()))
+
+        return loss
+
+    given = (tensors(adapter, each) for each in (case.weights, case.inputs, masks, factors))
+    value, found, moved = adapter.compile(step)(*given)
+    found, moved = arrays(adapter, found), arrays(adapter, moved)
+    outputs, state = gradients.in_training(graph, case.weights, case.inputs, masks, case.frozen)
+    for port in graph.outputs:
+        part, what = case.part([port]), case.describe(port)
+        for name, weight in part.weights.items():
+            assert_close(moved[name], state[name], tolerance, f"{name} after a pass of {what}")
+            if name in trainable:
+                assert found[name].shape == weight.shape, (
+                    f"the gradient of {name} has another shape"
+                )
+                directions = random.standard_normal((_DIRECTIONS, *weight.shape))
+                expected = gradients.slopes(loss_of(part), part.weights, name, directions)
+                along = directions.reshape(_DIRECTIONS, -1) @ found[name].ravel()
+                scale = max(np.abs(expected).max(), 1.0)
+                assert_close(
+                    along / scale, expected / scale, tolerance, f"the gradient of {name} in {what}"
+                )
+    scale = sum(np.abs(y * factors[port]).sum() for port, y in outputs.items())
+    expected = np.array(loss_of(case)(case.weights) / scale)
+    assert_close(
+        np.asarray(adapter.array(value) / scale), expected, tolerance, "the loss in training"
+    )
