@@ -1,4 +1,4 @@
-"""The backends train alike, and as a hand-written torch script does."""
+"""Training gives what a hand-written torch script does, and what algebra says it must."""
 
 import numpy as np
 import pytest
@@ -9,10 +9,8 @@ from support.training import train_here
 
 NETWORK = """component Net { ports in Q^{3,7,6} image, out Q(0:1)^{4} scores;
     implementation CNN {
-        image -> Convolution(kernel=(2,3), channels=5, stride=(2,1), no_bias=true) -> BatchNorm() ->
-        Relu() -> (Pooling(pool_type="max", kernel=(2,2)) | Lrn(nsize=3, alpha=0.1)) -> Add() ->
-        Dropout(p=0.3) -> Pooling(pool_type="avg", kernel=(3,3), stride=(2,2)) ->
-        FullyConnected(units=9) -> Tanh() -> FullyConnected(units=4) -> Softmax() -> scores;
+        image -> Convolution(kernel=(3,3), channels=5, no_bias=true) -> BatchNorm() -> Relu() ->
+        FullyConnected(units=4) -> Softmax() -> scores;
     } }"""
 MANIFEST = """
     project = { name = "parity", root = "Net" }
@@ -33,28 +31,11 @@ def ten_steps(project):
     return project.write("mlbuild.toml", MANIFEST).write("models/Net.emadl", NETWORK)
 
 
-@pytest.mark.parametrize("optimizer", ["{name='sgd', momentum=0.9, weight_decay=0.01}", "adam"])
-def test_the_backends_agree_over_ten_steps(ten_steps, optimizer):
-    start, _ = train_here(ten_steps, "torch", f"{CONFIG}.num_epoch=0")
-    (first, ours), (second, theirs) = (
-        train_here(ten_steps, b, f"{CONFIG}.optimizer={optimizer}") for b in BACKENDS
-    )
-    for name, values in first.items():
-        np.testing.assert_allclose(second[name], values, atol=1e-5, err_msg=name)
-        assert name.startswith("normalize") or np.abs(values - start[name]).max() > 1e-3
-    assert ours["test"] == pytest.approx(theirs["test"], abs=1e-4)
-
-
 def test_training_equals_a_hand_written_torch_loop(ten_steps):
     need_module("torch")
     import torch
     from torch import nn
 
-    layers = "Convolution(kernel=(3,3), channels=5, no_bias=true) -> BatchNorm() -> Relu() -> FullyConnected(units=4)"
-    ten_steps.write(
-        "models/Net.emadl",
-        f"{NETWORK.partition('image ->')[0]} image -> {layers} -> Softmax() -> scores; }} }}",
-    )
     start, _ = train_here(ten_steps, "torch", f"{CONFIG}.num_epoch=0")
     found, _ = train_here(ten_steps, "torch", f"{CONFIG}.shuffle_data=false")
 

@@ -142,7 +142,8 @@ class Plugins:
         try:
             self._manager.register(module, name)
         except pluggy.PluginValidationError:
-            self._manager.unregister(module)
+            if self._manager.is_registered(module):  # it depends on pluggy's version
+                self._manager.unregister(module)
             raise
         self._provided, self._loaded[name] = provided, Loaded(api, hooks, extensions)
         return self._loaded[name]
