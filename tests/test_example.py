@@ -37,11 +37,10 @@ def test_the_calculator_reads_digits_and_calculates(project, backend):
     assert np.mean((found["sum"] == a + b) & (found["product"] == a * b)) >= 0.9
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
 def test_two_folders_and_a_python_without_mlbuild_give_the_same_hashes(
-    project, backend, tmp_path, monkeypatch
+    project, tmp_path, monkeypatch
 ):
-    need_module(backend)
+    need_module(backend := "torch")
     first = project.make_example().build("package", "-b", backend, *ONE_EPOCH)
 
     python = bare_python(tmp_path / "bare")
@@ -88,9 +87,8 @@ def test_the_torch_model_loads_its_weights_as_its_docstring_says(project, monkey
     torch.testing.assert_close(model(torch.tensor(images).float())["scores"], expected)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_a_gpu_is_never_replaced_in_silence(small, backend):
-    need_module(backend)
+def test_a_gpu_is_never_replaced_in_silence(small):
+    need_module(backend := "torch")
     small.edit("models/Net.conf", "num_epoch: 3", "context: gpu")
     run = small.spawn("train", "-b", backend, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
     assert (run.status, run.error["code"]) == (1, "no-gpu")

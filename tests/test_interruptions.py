@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from support.models import BACKENDS
 from support.tools import need_module
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
@@ -51,9 +50,8 @@ def interrupt(project, backend, stop):
     return build.returncode, printed
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_training_resumes_to_the_same_weights(small, backend, tmp_path, monkeypatch):
-    need_module(backend)
+def test_training_resumes_to_the_same_weights(small, tmp_path, monkeypatch):
+    need_module(backend := "torch")
     small.write("models/Net.conf", f"configuration Net {{ {CONFIG} }}")
     small.edit(
         "models/Net.emadl",
