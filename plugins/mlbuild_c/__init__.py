@@ -6,6 +6,8 @@ from mlbuild_c.cuda import tools as cuda_tools
 from mlbuild_c.platforms import tool_versions
 from mlbuild_c.settings import Board, Settings
 
+MLBUILD_API = 1
+
 
 @hookimpl
 def mlbuild_extensions() -> list[Target]:

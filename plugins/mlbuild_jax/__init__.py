@@ -1,1 +1,24 @@
 """The JAX backend."""
+
+from mlbuild.api import Backend, hookimpl
+
+MLBUILD_API = 1
+
+_SETTINGS = {
+    "JAX_DEFAULT_MATMUL_PRECISION": "highest",  # a GPU would round to TensorFloat-32
+    "JAX_DISABLE_JIT": "0",
+    "JAX_ENABLE_X64": "0",
+    "XLA_FLAGS": "--xla_gpu_deterministic_ops=true",
+}
+
+
+@hookimpl
+def mlbuild_extensions() -> list[Backend]:
+    backend = Backend(
+        name="jax",
+        render="mlbuild_jax.rendering:render_model",
+        libraries=("jax", "jaxlib"),
+        # Not portable: held to AVX2, XLA still gives other bits on another processor.
+        environment={"native": _SETTINGS},
+    )
+    return [backend]

@@ -4,6 +4,8 @@ from typing import Literal
 
 from mlbuild.api import Target, TargetSettings, hookimpl
 
+MLBUILD_API = 1
+
 
 class Settings(TargetSettings, frozen=True, kw_only=True):
     precision: Literal["float32", "int8"] = "float32"

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from mlbuild.api import Backend, hookimpl
 
+MLBUILD_API = 1
+
 
 def render_model(name: str, graph: object) -> dict[str, str]:
     return {"exact.py": (Path(__file__).parent / "standalone/exact.py").read_text("utf-8")}
