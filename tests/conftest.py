@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from support.projects import Project
@@ -9,6 +11,14 @@ def _own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("MLBUILD_REPOSITORY", str(tmp_path / "repository"))
     for name in ("MLBUILD_REMOTE_CACHE", "GITHUB_ACTIONS"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def _denormals():
+    """torch's exact primitives have the whole thread flush them, and later tests need them."""
+    yield
+    if torch := sys.modules.get("torch"):
+        torch.set_flush_denormal(False)
 
 
 @pytest.fixture

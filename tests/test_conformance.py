@@ -12,10 +12,11 @@ from support.tools import need_module, need_program
 
 @pytest.fixture(autouse=True)
 def _tools(request):
-    if request.cls.name == "c":
-        need_program("cc")
+    name = request.cls.name
+    if program := {"c": "cc", "cuda": "c++"}.get(name):
+        need_program(program)
     else:
-        need_module(request.cls.name)
+        need_module("ai_edge_litert" if name == "litert" else name)
 
 
 class TestTorch(BackendChecks):
@@ -28,6 +29,10 @@ class TestTensorFlow(BackendChecks):
 
 class TestJax(BackendChecks):
     name = "jax"
+
+
+class TestNumpy(BackendChecks):
+    name = "numpy"
 
 
 class TestC(TargetChecks):
@@ -43,3 +48,13 @@ class TestC(TargetChecks):
 
 class TestOnnx(TargetChecks):
     name = "onnx"
+
+
+class TestLiteRt(TargetChecks):
+    name = "litert"
+
+
+class TestCuda(TestC):
+    name = "cuda"
+    settings = {"platform": "cpu"}
+    test_layers = None  # test_cuda_ops.py has these, on a GPU too

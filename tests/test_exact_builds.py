@@ -38,7 +38,7 @@ MANIFEST = """
     augment = { flip = true, shift = 1, noise = 2.0 }
     optimizer = { name = "adamw", learning_rate = 3e-3, weight_decay = 0.1, learning_rate_policy = "cosine" }
 """
-FRAMEWORKS = ("torch", "tensorflow")
+FRAMEWORKS = ("torch", "tensorflow", "jax")
 
 
 def write(project):
@@ -113,7 +113,7 @@ def test_a_framework_on_an_older_processor(project, by_numpy, backend):
     assert trained_on("Haswell", project) == by_numpy["weights"]
 
 
-@pytest.mark.parametrize("backend", FRAMEWORKS)
+@pytest.mark.parametrize("backend", ["torch", "tensorflow"])
 def test_portable_holds_on_an_older_processor_and_stays_near_exact(project, backend):
     need_module(backend), need_avx2()
     file = write(project) / "target/trained/Net/weights.safetensors"
@@ -141,3 +141,10 @@ def test_a_backend_without_the_level_and_a_network_beyond_it_are_refused_in_vali
     run = small.run("validate", "-b", "numpy", "-D", "backend.reproducibility=exact")
     assert (run.status, run.error["code"]) == (2, "unsupported")
     assert "1,200 recurrent steps" in run.error["message"]
+
+
+def test_a_backend_that_is_only_native_says_so_where_portable_is_asked(small):
+    run = small.edit("toy_backend.py", ', "portable": {}', "").build("train")
+    assert [each["code"] for each in run.warnings] == ["not-portable"]
+    receipt = json.loads((small / "target/trained/Net/receipt.json").read_text())
+    assert receipt["environment"]["reproducibility"] == "native"

@@ -1,4 +1,4 @@
-"""The exact form of every op: against torch's autograd in float64, and alike on every backend."""
+"""The exact form of every op, against torch's autograd in float64. The kit has each backend's."""
 
 import math
 from fractions import Fraction
@@ -13,8 +13,8 @@ from mlbuild.ir.exact.lowering import lowered
 from mlbuild.ir.reference import evaluate
 from mlbuild.runtime import elementary
 from mlbuild.runtime.primitives import Primitives
+from mlbuild.testing.exact import NUMPY, traced, training_pass
 from support.cases import KINDS, case_model
-from support.exact import function_of, primitives_of, training_pass
 from support.models import adapter_for, random_rows, random_weights
 
 ROWS = 4
@@ -34,7 +34,7 @@ class Case:
             p: random.standard_normal((ROWS, *shapes[v]), np.float32)
             for p, v in graph.outputs.items()
         }
-        self.run = training_pass(graph, self.weights, self.inputs, self.masks, self.slopes)
+        self.run = training_pass(graph, self.weights | self.inputs, self.masks, self.slopes)
 
 
 @pytest.fixture(params=KINDS)
@@ -62,7 +62,7 @@ def test_results_gradients_and_state_are_those_of_autograd_in_float64(case, tmp_
 
     trainable = [name for name, parameter in case.graph.parameters.items() if parameter.trainable]
     _, gradients, state = adapter.gradients(weights, trainable, inputs, masks, loss)
-    found = case.run()
+    found = case.run(NUMPY)
     for name, values in (state | gradients | outputs).items():
         expected = values.detach().numpy()
         assert (expected.dtype, found[name].dtype) == (np.float64, np.float32)
@@ -74,16 +74,9 @@ def test_inference_is_that_of_the_reference(case):
     def trace(terms):
         return lowered(case.graph, {n: terms[n] for n in case.weights}, terms, None)[0]
 
-    found = function_of(trace, case.weights | case.inputs)()
+    found = traced(trace, case.weights | case.inputs)(NUMPY)
     for port, values in evaluate(case.graph, case.weights, case.inputs).items():
         np.testing.assert_allclose(found[port], values, atol=1e-4 * max(1, np.abs(values).max()))
-
-
-@pytest.mark.parametrize("backend", ["torch", "tensorflow"])
-def test_a_backend_gives_the_bits_of_numpy(case, backend, monkeypatch):
-    found = case.run(primitives_of(backend, monkeypatch))
-    for name, values in case.run().items():
-        np.testing.assert_array_equal(found[name], values, err_msg=name, strict=True)
 
 
 @pytest.mark.parametrize(("count", "spread"), [(2, 0), (512, 0), (513, 30), (20_000, 3)])
@@ -109,7 +102,7 @@ def test_a_sum_has_no_rounding_error_even_where_all_terms_are_nearly_the_largest
             "total": sums.total(t["a"], [1]),
         }
 
-    found = function_of(trace, {"a": a, "b.w": b})(Watched("cpu", 1))
+    found = traced(trace, {"a": a, "b.w": b})(Watched("cpu", 1))
     assert [sum(map(Fraction, terms)) for terms, _ in seen] == [Fraction(y.item()) for _, y in seen]
     assert [found["product"].item(), found["total"].item()] == pytest.approx(
         [(a @ b.T).item(), a.sum()], rel=1e-5
@@ -129,7 +122,7 @@ def test_a_sum_has_no_rounding_error_even_where_all_terms_are_nearly_the_largest
 )
 def test_the_functions_are_accurate(name, peer, x, absolute):
     x = x.astype(np.float32)
-    found = function_of(lambda t: {"y": getattr(functions, name)(t["x"])}, {"x": x})()["y"]
+    found = traced(lambda t: {"y": getattr(functions, name)(t["x"])}, {"x": x})(NUMPY)["y"]
     np.testing.assert_allclose(found, peer(x.astype(float)), rtol=1e-6, atol=absolute)
 
 

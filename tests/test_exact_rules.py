@@ -1,18 +1,12 @@
 """Every loss and optimizer at the level `exact`: the same bits on two backends, and near floats."""
 
-import json
-import runpy
-import types
 import typing
 
 import numpy as np
 import pytest
-import safetensors.numpy
 
 from mlbuild.lang import config
-from mlbuild.runtime.loop import Training
-from mlbuild.runtime.primitives import Exact, Primitives
-from support.exact import primitives_of
+from mlbuild.testing.folders import train_folder
 from support.training import train_here
 
 CONFIG = "components.Net.config"
@@ -33,23 +27,8 @@ LOSSES = {
 CASES = [(ending, loss) for ending, losses in LOSSES.items() for loss in losses.split()]
 
 
-def train_exactly(project, primitives, *definitions, stop_after=None):
-    words = [
-        word for each in ("backend.reproducibility=exact", *definitions) for word in ("-D", each)
-    ]
-    project.build("generate", "-b", "numpy", *words)
-    folder, output = project / "target/generated/Net", project / "exact"
-    steps = types.SimpleNamespace(**runpy.run_path(str(folder / "steps.py")))
-    recipe = json.loads((folder / "recipe.json").read_text())
-    training = Training(Exact(primitives, steps), recipe, folder, folder / "data", {})
-
-    def report(event):
-        if event["kind"] == "epoch" and event["epoch"] == stop_after:
-            raise KeyboardInterrupt
-
-    training.run(output / "checkpoint", int(bool(stop_after)), report)
-    training.save(output)
-    return safetensors.numpy.load_file(output / "weights.safetensors")
+def train_exactly(project, backend, *definitions):
+    return train_here(project, backend, "backend.reproducibility=exact", *definitions)[0]
 
 
 def test_the_cases_name_every_optimizer():
@@ -58,7 +37,7 @@ def test_the_cases_name_every_optimizer():
 
 
 @pytest.mark.parametrize("index", range(len(CASES)), ids=[loss for _, loss in CASES])
-def test_a_loss_with_an_optimizer(small, index, monkeypatch):
+def test_a_loss_with_an_optimizer(small, index):
     ending, loss = CASES[index]
     small.edit("models/Net.emadl", "Softmax()", ending).edit("models/Net.conf", "optimizer", "//")
     small.edit("models/Net.emadl", "point ->", "point -> FullyConnected(units=5) -> Tanh() ->")
@@ -73,9 +52,9 @@ def test_a_loss_with_an_optimizer(small, index, monkeypatch):
             comments="",
         )
     settings = f"{CONFIG}.loss={loss}", f"{CONFIG}.optimizer={OPTIMIZERS[index % len(OPTIMIZERS)]}"
-    start = train_exactly(small, Primitives("cpu", 1), f"{CONFIG}.num_epoch=0", *settings)
-    found = train_exactly(small, Primitives("cpu", 1), *settings)
-    by_torch = train_exactly(small, primitives_of("torch", monkeypatch), *settings)
+    start = train_exactly(small, "numpy", f"{CONFIG}.num_epoch=0", *settings)
+    found = train_exactly(small, "numpy", *settings)
+    by_torch = train_exactly(small, "torch", *settings)
     in_floats = train_here(small, "torch", *settings)[0]
     for name, values in found.items():
         assert values.tobytes() == by_torch[name].tobytes()
@@ -85,12 +64,16 @@ def test_a_loss_with_an_optimizer(small, index, monkeypatch):
 
 
 def test_resuming_keeps_even_the_smallest_slots(small):
-    settings = f"{CONFIG}.optimizer={{name='adam', rescale_grad=1e-14, epsilon=1e-20}}"
-    whole = train_exactly(small, Primitives("cpu", 1), settings)
-    with pytest.raises(KeyboardInterrupt):
-        train_exactly(small, Primitives("cpu", 1), settings, stop_after=1)
-    assert (small / "exact/checkpoint").exists()
-    resumed = train_exactly(small, Primitives("cpu", 1), settings)
-    assert {n: x.tobytes() for n, x in resumed.items()} == {
-        n: x.tobytes() for n, x in whole.items()
-    }
+    def interrupt(event):
+        if event["kind"] == "epoch":
+            raise InterruptedError
+
+    whole = train_exactly(
+        small, "numpy", f"{CONFIG}.optimizer={{name='adam', rescale_grad=1e-14, epsilon=1e-20}}"
+    )
+    folder = small / "target/generated/Net"
+    with pytest.raises(InterruptedError):
+        train_folder(folder, small / "resumed", interrupt)
+    assert (small / "resumed/checkpoint").exists()
+    for name, values in train_folder(folder, small / "resumed").items():
+        assert values.tobytes() == whole[name].tobytes()

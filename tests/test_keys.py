@@ -75,6 +75,7 @@ TABLES = {
         Settings,
         {
             "kind": ("c", NOTHING),
+            "root": ("Net", PACKAGE),
             "require": ('{f1="> 0"}', NOTHING),
             "budget": ('{ram="1 MiB"}', NOTHING),
         }

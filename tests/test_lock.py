@@ -1,5 +1,6 @@
 """The lock, reproduce, inspect and adopt."""
 
+import hashlib
 import io
 import json
 import shutil
@@ -165,7 +166,7 @@ def carried(small):
     return train
 
 
-def test_a_clone_with_adopted_weights_never_trains_and_shares_nothing_of_them(
+def test_a_clone_with_adopted_weights_never_trains_and_shares_them_as_no_training(
     small, carried, tmp_path, monkeypatch
 ):
     weights = carried()
@@ -175,7 +176,9 @@ def test_a_clone_with_adopted_weights_never_trains_and_shares_nothing_of_them(
     clone = small.copy(tmp_path / "clone").edit("toy_backend.py", '("pluggy",)', '("absent",)')
     run = clone.build("package", "-f", "n", "-D", "cache.push=true")
     assert (run.outcome("train:Net"), run.network["weights"]) == ("from-cache", weights)
-    assert not (tmp_path / "remote/v1/objects" / weights).exists()
+    receipt = hashlib.sha256((small / "adopted/Net/receipt.json").read_bytes()).hexdigest()
+    shared = {path.name for path in (tmp_path / "remote/v1/objects").iterdir()}
+    assert (run.report["packages"]["host"]["sha256"] in shared, receipt in shared) == (True, False)
 
     shutil.rmtree(small / "adopted")
     assert small.build("train").trained == ["Net"]

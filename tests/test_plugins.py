@@ -17,12 +17,12 @@ PUBLIC = {
         ModelFormat Output Place ProjectError Source Target TargetSettings Task error hookimpl warning""",
     "api.graphs": """Builder Graph LayerError Namer Node Value channels_last markdown multiply_adds
         ops owner python_variables render""",
-    "api.importing": "Imported Request check_outputs listing sample_inputs suggest unary_input with_activations",
-    "api.packaging": """ORDERED PRECISE Array Bundle Instance Lifetime Model Network Port Runner Trained
+    "api.importing": "Imported Request check_outputs listing suggest unary_input with_activations",
+    "api.packaging": """GRIDDED ORDERED PRECISE Array Bundle Instance Lifetime Model Network Port Runner Trained
         Wire apply evaluate for_inference joined obstacles plan_memory procedures random_inputs
         run_model run_wires value_ranges""",
     "api.reading": "Field Part Request Rows Spot",
-    "api.training": "Framework",
+    "api.training": "Framework Primitives",
     "testing": "BackendChecks TargetChecks",
 }
 HEAD = "from mlbuild.api import *\n"

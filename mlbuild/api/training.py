@@ -1,5 +1,6 @@
-"""For backends: what the training loop asks of the class `Adapter` in their `adapter.py`."""
+"""For backends: what the training loop asks of their `adapter.py` and their `exact.py`."""
 
 from mlbuild.runtime.framework import Framework
+from mlbuild.runtime.primitives import Primitives
 
-__all__ = ["Framework"]
+__all__ = ["Framework", "Primitives"]

@@ -28,6 +28,15 @@ def library_versions(libraries: Iterable[str]) -> dict[str, str]:
     return {name: installed.version(name) or "missing" for name in libraries}
 
 
+def level_of(build: Build) -> str:
+    """`portable` is `native` on a backend that has no more, as on a processor that has not."""
+    level, known = (
+        build.manifest.backend.settings.reproducibility,
+        build.manifest.backend.kind.environment,
+    )
+    return "native" if level == "portable" and level not in known and "native" in known else level
+
+
 def interpreter(build: Build) -> str:
     if (python := build.manifest.backend.settings.python) is None:
         return sys.executable
@@ -44,10 +53,7 @@ def interpreter(build: Build) -> str:
 def training_environment(build: Build) -> dict[str, str]:
     """All outside the generated folder and the data that can change the weights."""
     backend, python = build.manifest.backend, interpreter(build)
-    level, libraries = (
-        backend.settings.reproducibility,
-        [*backend.kind.libraries, *RUNTIME_LIBRARIES],
-    )
+    level, libraries = level_of(build), [*backend.kind.libraries, *RUNTIME_LIBRARIES]
     if python == sys.executable:
         found = machine.describe(level, libraries)
     else:

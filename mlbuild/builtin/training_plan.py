@@ -5,7 +5,13 @@ from typing import Any
 
 from mlbuild.api import Build, Diagnostic, Output, Place, ProjectError, Source, Task, error, warning
 from mlbuild.builtin import adoption, requirements
-from mlbuild.builtin.environment import RUNTIME_LIBRARIES, gpus, interpreter, training_environment
+from mlbuild.builtin.environment import (
+    RUNTIME_LIBRARIES,
+    gpus,
+    interpreter,
+    level_of,
+    training_environment,
+)
 from mlbuild.builtin.support import support_task
 from mlbuild.project.import_plan import imported
 from mlbuild.project.outline import ELABORATION
@@ -17,7 +23,7 @@ AS_IT_IS = "give it a `dataset`; config = { num_epoch = 0 } keeps its weights as
 
 def check(build: Build) -> Iterator[Diagnostic | Task]:
     manifest, backend = build.manifest, build.manifest.backend
-    if (level := backend.settings.reproducibility) not in backend.kind.environment:
+    if (level := level_of(build)) not in backend.kind.environment and build.trained:
         message = f"the backend `{backend.kind.name}` is not `{level}`"
         help = f"choose {' or '.join(backend.kind.environment)}"
         yield error("unsupported", message, ("backend", "reproducibility"), help)
@@ -59,6 +65,10 @@ def _check_environment(build: Build) -> Iterator[Diagnostic]:
         is_kept and all(_device(build, n) == "cpu" for n in build.trained)
     ):
         message = "`portable` holds on x86-64 with AVX2 under Linux; here training is `native`"
+        if level_of(build) != level:
+            message = (
+                f"the backend `{build.manifest.backend.kind.name}` is not `portable`, only `native`"
+            )
         yield warning("not-portable", message, at, 'set reproducibility = "native" to say so')
 
 
@@ -129,7 +139,7 @@ def generate_task(build: Build, name: str) -> Task:
                 "name": backend.kind.name,
                 "device": _device(build, name),
                 "threads": backend.settings.threads,
-                "reproducibility": backend.settings.reproducibility,
+                "reproducibility": level_of(build),
                 "libraries": [*backend.kind.libraries, *RUNTIME_LIBRARIES],
                 "environment": backend.kind.environment,
             },

@@ -7,6 +7,7 @@ import sys
 import threading
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from . import machine
 
@@ -21,19 +22,19 @@ def main(folder: Path) -> int:
         advice = f"{sys.executable} -m pip install -r {folder / 'requirements.txt'}"
         print(f"error: {', '.join(missing)} not installed\nhelp: {advice}", file=sys.stderr)
         return 2
-    machine.set_environment(backend["environment"][found["reproducibility"]], backend["threads"])
+    levels = backend["environment"]
+    settings = levels.get(found["reproducibility"], levels[backend["reproducibility"]])
+    machine.set_environment(settings, backend["threads"])
     machine.keep_freed_memory()
 
     # NumPy and the framework read the environment when they are first imported.
     from .framework import TrainingError
     from .loop import Training
-    from .primitives import Exact
     from .progress import reporter
     from .receipt import edited_files
 
     report = reporter(options.events)
     recipe = json.loads((folder / "recipe.json").read_text("utf-8"))
-    frozen = {name.rpartition(".")[0] for name, p in recipe["parameters"].items() if "frozen" in p}
     setting = {
         "backend": backend["name"],
         "code": backend["code"],
@@ -46,11 +47,7 @@ def main(folder: Path) -> int:
         if edited:
             print(f"warning: {', '.join(edited)} changed, so mlbuild will not adopt these weights")
         origin = {"environment": setting | found, "edited": edited}
-        place = options.device, backend["threads"]
-        if backend["reproducibility"] == "exact":
-            framework = Exact(import_module("exact").Primitives(*place), import_module("steps"))
-        else:
-            framework = import_module("adapter").Adapter(*place, frozen)
+        framework = framework_for(backend, recipe, options.device)
         training = Training(framework, recipe, folder, options.data, origin)
         training.run(options.checkpoint, options.checkpoint_period, report)
         report({"kind": "result", **training.save(options.output)})
@@ -67,6 +64,16 @@ def main(folder: Path) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def framework_for(backend: dict[str, Any], recipe: dict[str, Any], device: str) -> Any:
+    from .primitives import Exact
+
+    if backend["reproducibility"] == "exact":
+        primitives = import_module("exact").Primitives(device, backend["threads"])
+        return Exact(primitives, import_module("steps"))
+    frozen = {name.rpartition(".")[0] for name, p in recipe["parameters"].items() if "frozen" in p}
+    return import_module("adapter").Adapter(device, backend["threads"], frozen)
 
 
 def _options(folder: Path, device: str) -> argparse.Namespace:

@@ -1,5 +1,6 @@
 """The checks of a backend."""
 
+import importlib
 import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -19,8 +20,16 @@ from mlbuild.runtime.dataset import Dataset
 from mlbuild.runtime.framework import Framework, Json, Tensor, Tensors
 from mlbuild.runtime.initializers import starting_weights
 from mlbuild.testing import folders, gradients, projects
-from mlbuild.testing.cases import ROWS, Case, assert_close, layer_case, supported_part
+from mlbuild.testing.cases import (
+    ROWS,
+    Case,
+    assert_close,
+    layer_case,
+    skip_if_lacking,
+    supported_part,
+)
 from mlbuild.testing.checks import Checks, assert_same_files, extension_of, function_of, run_python
+from mlbuild.testing.exact import NUMPY, training_pass
 from mlbuild.testing.folders import arrays, tensors
 from mlbuild.testing.layer_cases import KINDS
 from mlbuild.testing.models import Arrays
@@ -28,6 +37,7 @@ from mlbuild.testing.op_cases import OPS, op_case
 from mlbuild.testing.parity import SCENARIOS, train_by_hand
 
 _DIRECTIONS = 3
+_WITH_ADAPTER = ("native", "portable")
 _WITHOUT = """
 import runpy, sys
 sys.modules.update(dict.fromkeys(sys.argv[1:]))
@@ -71,8 +81,34 @@ class BackendChecks(Checks):
         ):
             _check_gradients(case, adapter, self.tolerance)
 
+    @pytest.mark.parametrize("op", OPS)
+    def test_exact_op(self, op: str, tmp_path: Path) -> None:
+        """Its results and its gradients have the bits that NumPy gives."""
+        case, random = op_case(op, probed=True), np.random.default_rng(2)
+        graph, shapes = case.graph, case.graph.shapes()
+        slopes = {p: random.standard_normal((ROWS, *shapes[v])) for p, v in graph.outputs.items()}
+        run = training_pass(
+            graph, case.weights | case.inputs, gradients.masks_of(graph, ROWS, 0), slopes
+        )
+        folder = self._generated(SCENARIOS, tmp_path, self._level("exact"))[1]
+        with folders.imported_from(folder):
+            found = run(importlib.import_module("exact").Primitives("cpu", 1))
+        for name, values in run(NUMPY).items():
+            np.testing.assert_array_equal(found[name], values, err_msg=name, strict=True)
+
+    def test_exact_training(self, tmp_path: Path) -> None:
+        """A build gives the weights that NumPy gives."""
+        target = self._built_once(self._level("exact"), tmp_path)
+        folder = shutil.copytree(target / "generated/Net", tmp_path / "by numpy")
+        (folder / "exact.py").write_text("from runtime.primitives import Primitives\n", "utf-8")
+        folders.train_folder(folder, folder / "trained")
+        ours, theirs = (
+            each / "weights.safetensors" for each in (target / "trained/Net", folder / "trained")
+        )
+        assert ours.read_bytes() == theirs.read_bytes(), "NumPy gives other weights"
+
     def test_the_functions_of_losses_and_update_rules(self, tmp_path: Path) -> None:
-        folder, _ = self._generated_richest(tmp_path)
+        folder = self._generated(SCENARIOS, tmp_path, self._level(*_WITH_ADAPTER))[1]
         with folders.imported_from(folder):
             adapter = folders.new_adapter()
             for name, (expected, x, *rest) in _FUNCTIONS.items():
@@ -82,7 +118,7 @@ class BackendChecks(Checks):
     def test_a_missing_gpu_is_an_error(self, tmp_path: Path) -> None:
         folder, _ = self._generated_richest(tmp_path)
         with folders.imported_from(folder), pytest.raises(Exception, match="cuda:99") as caught:
-            folders.new_adapter(device="cuda:99")
+            folders.framework_of(folder, "cuda:99")
         assert getattr(caught.value, "code", None) == "no-gpu", (
             "raise runtime.framework.no_gpu(...)"
         )
@@ -132,9 +168,12 @@ class BackendChecks(Checks):
     def _backend(self) -> Backend:
         return extension_of(self._plugin(), Backend, self.name)
 
-    def _level(self) -> str:
-        levels = self._backend().environment
-        return "native" if "native" in levels else next(iter(levels))
+    def _level(self, *wanted: str) -> str:
+        """The first of these that it has; by default, any."""
+        known = self._backend().environment
+        levels = [each for each in wanted or (*_WITH_ADAPTER, "exact") if each in known]
+        skip_if_lacking([] if levels else [f"the level {wanted[0]}"])
+        return levels[0]
 
     def _supported(self, case: Case) -> AbstractContextManager[Case]:
         check = self._backend().check
@@ -142,6 +181,7 @@ class BackendChecks(Checks):
 
     @contextmanager
     def _adapter(self, case: Case, scratch: Path) -> Iterator[Framework]:
+        self._level(*_WITH_ADAPTER)
         files = function_of(self._backend().render)("Net", case.graph)
         with folders.imported_from(folders.write_folder(files, scratch / "generated")):
             yield folders.new_adapter(case.frozen)

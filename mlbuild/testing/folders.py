@@ -47,9 +47,17 @@ def imported_from(folder: Path) -> Iterator[None]:
         sys.modules.update(hidden)
 
 
-def new_adapter(frozen: Collection[str] = (), device: str = "cpu") -> Framework:
+def framework_of(folder: Path, device: str = "cpu") -> Any:
+    """At the level of a generated folder that is being imported from."""
+    recipe, backend = (
+        json.loads((folder / f"{n}.json").read_bytes()) for n in ("recipe", "backend")
+    )
+    return importlib.import_module("runtime.launch").framework_for(backend, recipe, device)
+
+
+def new_adapter(frozen: Collection[str] = ()) -> Framework:
     """That of the folder which is being imported from."""
-    adapter: Framework = importlib.import_module("adapter").Adapter(device, 1, frozen)
+    adapter: Framework = importlib.import_module("adapter").Adapter("cpu", 1, frozen)
     return adapter
 
 
@@ -58,10 +66,9 @@ def train_folder(
 ) -> Arrays:
     """As `train.py` would, with a checkpoint in `output` after each epoch."""
     recipe = json.loads((folder / "recipe.json").read_bytes())
-    frozen = {name.rpartition(".")[0] for name, p in recipe["parameters"].items() if "frozen" in p}
     with imported_from(folder):
         loop = importlib.import_module("runtime.loop")
-        training = loop.Training(new_adapter(frozen), recipe, folder, folder / "data", {})
+        training = loop.Training(framework_of(folder), recipe, folder, folder / "data", {})
         training.run(output / "checkpoint", 1, report)
         training.save(output)
     (output / "checkpoint").unlink(missing_ok=True)

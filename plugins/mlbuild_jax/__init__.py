@@ -19,6 +19,6 @@ def mlbuild_extensions() -> list[Backend]:
         render="mlbuild_jax.rendering:render_model",
         libraries=("jax", "jaxlib"),
         # Not portable: held to AVX2, XLA still gives other bits on another processor.
-        environment={"native": _SETTINGS},
+        environment={"native": _SETTINGS, "exact": _SETTINGS},
     )
     return [backend]

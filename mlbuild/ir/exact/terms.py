@@ -111,10 +111,12 @@ class Term:
         return result.derived((self, lambda g: g * other), (other, lambda g: g * self))
 
     def __truediv__(self, other: "Term | float") -> "Term":
-        """Frameworks divide by a number in more ways than one, so that is never left to them."""
+        """A framework may take the reciprocal of a divisor that is a number, or is broadcast."""
         if not isinstance(other, Term):
             return self * (1 / other)
-        result = self.call("{0} / {1}", other, sign="/")
+        result = self.call(
+            "{0} / {1}", other.broadcast(_broadcast(self.shape, other.shape)), sign="/"
+        )
         return result.derived((self, lambda g: g / other), (other, lambda g: -(g / other) * result))
 
     def __radd__(self, other: float) -> "Term":

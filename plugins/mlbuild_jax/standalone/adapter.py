@@ -1,16 +1,15 @@
 """Lets the training loop in runtime/ drive model.py with JAX."""
 
-import os
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from device import configure
 from layers import by_layer
 from model import INPUTS, apply
 from numpy.typing import NDArray
-from runtime.framework import no_gpu
 
 Tensors = dict[str, jax.Array]
 
@@ -22,15 +21,7 @@ class Adapter:
     softplus, log_softmax = staticmethod(jax.nn.softplus), staticmethod(jax.nn.log_softmax)
 
     def __init__(self, device: str, threads: int, frozen: Collection[str]) -> None:
-        os.environ["PJRT_NPROC"] = str(threads)  # XLA sizes its pools by this at their first use
-        platform, _, index = device.partition(":")
-        if platform == "cpu":
-            # Otherwise it would take a GPU's memory too.
-            jax.config.update("jax_platforms", "cpu")  # type: ignore[no-untyped-call]
-        try:
-            self._device = jax.devices(platform)[int(index or 0)]
-        except (RuntimeError, IndexError):
-            raise no_gpu(device, "jax") from None
+        self._device = configure(device, threads)
         self._frozen = frozen
 
     def tensor(self, array: NDArray[np.float32]) -> Any:

@@ -6,10 +6,9 @@ from runtime.framework import no_gpu
 
 def configure(name: str, threads: int) -> torch.device:
     torch.set_num_threads(threads)
-    device = torch.device(name)
-    if device.type == "cuda":
-        if (device.index or 0) >= torch.cuda.device_count():
+    if name != "cpu":
+        if int(name.partition(":")[2] or 0) >= torch.cuda.device_count():
             raise no_gpu(name, "torch")
         torch.use_deterministic_algorithms(True)
         torch.backends.cudnn.allow_tf32 = False
-    return device
+    return torch.device(name)
