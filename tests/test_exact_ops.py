@@ -116,7 +116,7 @@ def test_a_sum_has_no_rounding_error_even_where_all_terms_are_nearly_the_largest
         ("log", np.log, np.geomspace(1e-37, 3e38, 9999), 1e-7),
         ("tanh", np.tanh, np.r_[np.linspace(-99, 99, 9999), np.geomspace(1e-30, 1, 99)], 0),
         ("erf", special.erf, np.linspace(-6, 6, 9999), 6e-7),
-        ("sigmoid", special.expit, np.linspace(-200, 200, 9999), 1e-37),
+        ("sigmoid", special.expit, np.linspace(-200, 200, 9999), 1e-26),
         ("softplus", special.softplus, np.linspace(-200, 200, 9999), 2e-7),
     ],
 )

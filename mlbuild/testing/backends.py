@@ -19,6 +19,7 @@ from mlbuild.references import spell
 from mlbuild.runtime.dataset import Dataset
 from mlbuild.runtime.framework import Framework, Json, Tensor, Tensors
 from mlbuild.runtime.initializers import starting_weights
+from mlbuild.runtime.primitives import settled
 from mlbuild.testing import folders, gradients, projects
 from mlbuild.testing.cases import (
     ROWS,
@@ -92,8 +93,8 @@ class BackendChecks(Checks):
         )
         folder = self._generated(SCENARIOS, tmp_path, self._level("exact"))[1]
         with folders.imported_from(folder):
-            found = run(importlib.import_module("exact").Primitives("cpu", 1))
-        for name, values in run(NUMPY).items():
+            found = settled(run(importlib.import_module("exact").Primitives("cpu", 1)))
+        for name, values in settled(run(NUMPY)).items():
             np.testing.assert_array_equal(found[name], values, err_msg=name, strict=True)
 
     def test_exact_training(self, tmp_path: Path) -> None:

@@ -45,7 +45,7 @@ def sqrt(x: Term) -> Term:
 
 
 def sigmoid(x: Term) -> Term:
-    result = 1 / (exp(-x.fixed) + 1)
+    result = 1 / (exp((-x.fixed).clip(high=60)) + 1)  # which stays far from the denormals
     return result.derived((x, lambda g: g * result * (1 - result)))
 
 
