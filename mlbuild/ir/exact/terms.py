@@ -195,14 +195,23 @@ class Term:
         parts = {axis: part for axis, part in parts.items() if len(part) != self.shape[axis]}
         if not parts:
             return self
-        index = [
-            f"{p.start}:{p[-1] + 1}" + f":{p.step}" * (p.step > 1)
-            if (p := parts.get(axis))
-            else ":"
-            for axis in range(max(parts) + 1)
-        ]
+        sizes: list[int] = []
+        index: list[str] = []
+        for axis, size in enumerate(self.shape):
+            if (part := parts.get(axis)) is None:
+                sizes, index = [*sizes, size], [*index, ":"]
+            elif part.step > 1 and size % part.step == 0:  # TensorFlow is slow to take steps
+                first, cell = divmod(part.start, part.step)
+                sizes += [size // part.step, part.step]
+                index += [f"{first}:{first + len(part)}", f"{cell}:{cell + 1}"]
+            else:
+                sizes.append(size)
+                index.append(f"{part.start}:{part[-1] + 1}" + f":{part.step}" * (part.step > 1))
         shape = [len(parts[axis]) if axis in parts else n for axis, n in enumerate(self.shape)]
-        result = self.call(f"{{0}}[{', '.join(index)}]", shape=shape, is_view=True)
+        template = f"{{0}}[{', '.join(index)}]"
+        if len(sizes) > len(shape):
+            template = f"xp.reshape({template}, {_sizes(shape)})"
+        result = self.reshape(*sizes).call(template, shape=shape, is_view=True)
         return result.derived((self, lambda g: g.spread(parts, self.shape)))
 
     def spread(self, parts: dict[int, range], shape: Shape) -> "Term":
