@@ -126,6 +126,18 @@ def test_the_functions_are_accurate(name, peer, x, absolute):
     np.testing.assert_allclose(found, peer(x.astype(float)), rtol=1e-6, atol=absolute)
 
 
+def test_the_ops_exp_and_log_are_undefined_where_a_package_is():
+    def trace(terms):
+        return {
+            "exp": functions.unguarded_exp(terms["x"]),
+            "log": functions.unguarded_log(terms["x"]),
+        }
+
+    found = traced(trace, {"x": np.array([-1, 0, 1, 100], np.float32)})(NUMPY)
+    np.testing.assert_allclose(found["log"], [np.nan, -np.inf, 0, math.log(100)], rtol=1e-6)
+    np.testing.assert_allclose(found["exp"], [1 / math.e, 1, math.e, np.inf], rtol=1e-6)
+
+
 def test_the_functions_of_schedules_and_metrics_are_accurate():
     x = np.linspace(-700, 700, 9999)
     np.testing.assert_allclose(elementary.exp(x), np.exp(x), rtol=1e-15)

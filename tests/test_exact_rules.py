@@ -69,7 +69,7 @@ def test_resuming_keeps_even_the_smallest_slots(small):
             raise InterruptedError
 
     whole = train_exactly(
-        small, "numpy", f"{CONFIG}.optimizer={{name='adam', rescale_grad=1e-14, epsilon=1e-20}}"
+        small, "numpy", f"{CONFIG}.optimizer={{name='adam', rescale_grad=1e-9, epsilon=1e-12}}"
     )
     folder = small / "target/generated/Net"
     with pytest.raises(InterruptedError):
@@ -77,3 +77,33 @@ def test_resuming_keeps_even_the_smallest_slots(small):
     assert (small / "resumed/checkpoint").exists()
     for name, values in train_folder(folder, small / "resumed").items():
         assert values.tobytes() == whole[name].tobytes()
+
+
+def test_weights_that_decay_to_nothing_do_so_alike_with_and_without_denormals(small):
+    rows = np.random.default_rng(0).normal(size=60)
+    small.write("points.csv", "x,y,side\n" + "".join(f"{x},1,{'ab'[int(x > 0)]}\n" for x in rows))
+    optimizer = "{name='adam', learning_rate=0.01, weight_decay=0.01, beta2=0.996}"
+    settings = (
+        f"{CONFIG}.optimizer={optimizer}",
+        f"{CONFIG}.num_epoch=100",
+        f"{CONFIG}.batch_size=1",
+    )
+    by_numpy, by_torch = (
+        train_exactly(small, backend, *settings) for backend in ("numpy", "torch")
+    )
+    assert {n: x.tobytes() for n, x in by_numpy.items()} == {
+        n: x.tobytes() for n, x in by_torch.items()
+    }
+
+
+def test_an_outlier_does_not_spoil_the_measuring_of_other_rows(small):
+    lines = (small / "points.csv").read_text().splitlines()
+    small.write("test.csv", "\n".join([*lines, "1e9,0,right"])).edit(
+        "mlbuild.toml", "path = ", 'test = "test.csv"\ntrain = '
+    )
+    assert train_here(small, "numpy", "backend.reproducibility=exact")[1]["test"]["accuracy"] > 0.9
+
+
+def test_a_batch_size_beyond_the_data_costs_no_precision(small):
+    whole, huge = (train_exactly(small, "numpy", f"{CONFIG}.batch_size={n}") for n in (100, 10**16))
+    np.testing.assert_equal(whole, huge)

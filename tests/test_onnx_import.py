@@ -165,6 +165,15 @@ def test_fine_tuning_starts_from_its_weights_and_can_freeze_them_by_name(small, 
     assert metrics["history"][-1]["loss"] < metrics["history"][0]["loss"] / 2
 
 
+def test_an_infinite_mask_is_no_sign_of_divergence(small):
+    text = "(float[N,2] point) => (float[N,2] y) { h = MatMul(point, w) m = Add(h, mask) s = Softmax(m) y = MatMul(s, v) }"
+    small.write("net.onnx", onnx_bytes(text, w=(2, 3), mask=[0, 0, -np.inf], v=(3, 2)))
+    small.append("mlbuild.toml", 'source = "net.onnx"\nconfig = { loss = "softmax_cross_entropy" }')
+    assert small.build("train", "-b", "numpy", "-D", "backend.reproducibility=exact").trained == [
+        "Net"
+    ]
+
+
 WITH_A_HEAD = """component Whole {
     ports in Q^{2} point, out Q(0:1)^{2} side;
     instance nets.Body body;

@@ -28,12 +28,14 @@ line is run as it stands: nothing may be fused or reordered.
 '''
 
 
-def exact_steps(recipe: Recipe) -> str:
-    return "\n".join([_HEAD, *_function(recipe, "step"), "", *_function(recipe, "measure"), ""])
+def exact_steps(recipe: Recipe, largest_split: float) -> str:
+    rows = int(min(recipe.config["batch_size"] + 1, largest_split))
+    step, measure = (_function(recipe, name, rows) for name in ("step", "measure"))
+    return "\n".join([_HEAD, *step, "", *measure, ""])
 
 
-def _function(recipe: Recipe, name: str) -> Iterator[str]:
-    program = Program(most_rows=recipe.config["batch_size"] + 1)
+def _function(recipe: Recipe, name: str, most_rows: int) -> Iterator[str]:
+    program = Program(most_rows, keeps_rows_apart=name == "measure")
     program.layer = "arguments"
     steps = Steps(_Tracer(recipe), msgspec.to_builtins(recipe))
     shapes = {key: p.shape for key, p in recipe.graph.parameters.items()}
@@ -50,11 +52,15 @@ def _function(recipe: Recipe, name: str) -> Iterator[str]:
     }
     if name == "measure":
         tables = {key: tables[key] for key in ("weights", "inputs", "targets", "shares")}
-    arguments = (
+    arguments = [
         {key: program.given(f"{table}[{key!r}]", shape) for key, shape in own.items()}
         for table, own in tables.items()
-    )
-    results: list[Term | Terms] = list(getattr(steps, name)(*arguments))
+    ]
+    results: list[Any] = list(getattr(steps, name)(*arguments))
+    if name == "step":  # what is carried to the next
+        results[1:] = [
+            _settled(each, given) for each, given in zip(results[1:], arguments, strict=False)
+        ]
     terms = [t for each in results for t in (each.values() if isinstance(each, dict) else [each])]
     yield from ("", f"def {name}(xp, {', '.join(tables)}):")
     yield f"    rows = inputs[{next(iter(recipe.graph.inputs))!r}].shape[0]"
@@ -65,6 +71,10 @@ def _function(recipe: Recipe, name: str) -> Iterator[str]:
             yield from ("        {", *(f"            {k!r}: {t.name}," for k, t in each.items()))
         yield "        }," if isinstance(each, dict) else f"        {each.name},"
     yield "    )"
+
+
+def _settled(new: Terms, old: Terms) -> Terms:
+    return {key: x if x.name == old[key].name else functions.settled(x) for key, x in new.items()}
 
 
 class _Tracer:

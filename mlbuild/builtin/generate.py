@@ -4,6 +4,7 @@ Training is keyed on these files, so they hold no version, time, absolute path o
 """
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,11 @@ from mlbuild.builtin.exact_steps import exact_steps
 from mlbuild.builtin.initial_weights import write_initial_weights
 from mlbuild.diagnostics import Key, Problems, error, suggest
 from mlbuild.engine.files import digest_of, file_digest, list_folder
+from mlbuild.ir.ops import BatchNorm
 from mlbuild.lang.recipes import Recipe
 from mlbuild.references import resolve
 
-_TRAIN = '''"""Trains the network in model.py as recipe.json says. See `python train.py --help`."""
+_TRAIN = '''"""Trains this folder's network as recipe.json says. See `python train.py --help`."""
 
 import sys
 from pathlib import Path
@@ -34,8 +36,11 @@ def generate(context: Context) -> dict[str, Any]:
     params, folder = context.params, context.output
     recipe = msgspec.json.decode(context.inputs["network"].read_bytes(), type=Recipe)
     plain = msgspec.to_builtins(recipe) | {"data": None, "initial_weights": None}
+    rows = {}
     if data := context.inputs.get("data"):
-        _check_data(recipe, json.loads((data / "dataset.json").read_bytes()), params)
+        description = json.loads((data / "dataset.json").read_bytes())
+        _check_data(recipe, description, params)
+        rows = description["rows"]
         plain["data"] = digest_of(context.files["data"])
     if initial := write_initial_weights(recipe, context):
         plain["initial_weights"] = file_digest(initial)
@@ -51,7 +56,7 @@ def generate(context: Context) -> dict[str, Any]:
         ),
     }
     if params["backend"]["reproducibility"] == "exact":
-        files["steps.py"] = exact_steps(recipe)
+        files["steps.py"] = exact_steps(recipe, max(rows.values(), default=math.inf))
     for path in Path(runtime.__file__).parent.glob("*.py"):
         files[f"runtime/{path.name}"] = path.read_text("utf-8")
     code = digest_of({file: text for file, text in files.items() if file.endswith(".py")})
@@ -74,6 +79,10 @@ def _check_data(recipe: Recipe, data: dict[str, Any], params: dict[str, Any]) ->
         message = "`early_stopping` needs a validation split, and this dataset has none"
         help = "add split = { validation = 0.1 }; the test split is never used to choose a model"
         problems.add(error("no-data", message, ("datasets", params["dataset"]), help))
+    norms = (node for node in recipe.graph.nodes if isinstance(node.op, BatchNorm))
+    if data["rows"]["train"] == 1 and any(math.prod(node.shape[1:]) == 1 for node in norms):
+        message = "BatchNorm on a vector has nothing to average in one training row"
+        problems.add(error("no-data", message, ("datasets", params["dataset"]), "add more rows"))
     is_classified = any(
         label["form"] != "values" or recipe.objectives[port].labels == "classes"
         for port, label in data["labels"].items()

@@ -76,7 +76,11 @@ def _measure(runner: Runner, name: str, data: Dataset, recipe: dict[str, Any]) -
     width = sum(array[0].size for array in (*test.inputs.values(), *test.labels.values()))
     for inputs, labels in test.batches(max(1, _VALUES_AT_ONCE // width)):
         meter.add(runner.run_network(name, inputs), labels)
-    return meter.metrics()
+    if not np.isfinite([*(metrics := meter.metrics()).values()]).all():
+        message = f"the package of {name} gives results that are not finite on the test split"
+        help = "do not ship it; look for a logarithm, a root or a quotient that the data defeats"
+        raise BuildError(error("package-differs", message, help=help))
+    return metrics
 
 
 def _losses(name: str, before: dict[str, float], after: dict[str, float]) -> Iterator[Diagnostic]:

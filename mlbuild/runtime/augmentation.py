@@ -21,7 +21,6 @@ def augmented(batch: Array, settings: Json, random: np.random.Generator) -> Arra
                 np.moveaxis(batch, axis, 1)[np.arange(len(batch))[:, None], sources], 1, axis
             )
     if settings["noise"]:
-        batch = batch + random.standard_normal(batch.shape, np.float32) * np.float32(
-            settings["noise"]
-        )
+        # Drawn as float32, the tails would show the last bit of the C library's logarithm.
+        batch = batch + (random.standard_normal(batch.shape) * settings["noise"]).astype(np.float32)
     return np.ascontiguousarray(batch)

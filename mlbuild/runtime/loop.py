@@ -88,7 +88,9 @@ class Training:
         weights = settled(weights) if self._is_exact else weights
         self._learner.load(weights, {})
         test, meter = self._learner.measure(splits["test"])
-        numbers = [*weights.values(), np.array([*test.values()])]
+        # An imported mask may be infinite.
+        learned = (x for n, x in weights.items() if n in self._learner.trainable or "running_" in n)
+        numbers = [*learned, np.array([*test.values()])]
         if not all(np.isfinite(array).all() for array in numbers):
             message = f"the network gives no finite results after step {self._state.step:,}"
             raise TrainingError("diverged", message, _DIVERGENCE_HELP)

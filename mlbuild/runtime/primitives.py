@@ -129,7 +129,7 @@ class Exact:
 
 
 def settled(weights: Arrays) -> Arrays:
-    """Frameworks differ in the sign of a zero and in denormals, which have no other effect."""
+    """Frameworks differ in the sign of a zero, and in denormals."""
     return {
         name: np.where(np.abs(x) < _LEAST_KEPT, np.float32(0), x) for name, x in weights.items()
     }

@@ -39,6 +39,22 @@ def log(x: Term) -> Term:
     return (result + held * 0.0).derived((x, lambda g: g / held))  # a NaN stays one
 
 
+def unguarded_exp(x: Term) -> Term:
+    """It overflows where a package's does."""
+    return exp(x) / (1 - x.above(88))
+
+
+def unguarded_log(x: Term) -> Term:
+    """Infinite at 0, and NaN below it."""
+    is_defined = 1 - x.below(-(2.0**-126))
+    return log(x) + (is_defined / is_defined - 1 / x.above(2.0**-126))
+
+
+def settled(x: Term) -> Term:
+    """Without values so small that processors which flush denormals would come to disagree."""
+    return x * abs(x).above(2.0**-80)
+
+
 def sqrt(x: Term) -> Term:
     result = x.call("xp.sqrt({0})")
     return result.derived((x, lambda g: g * 0.5 / result))

@@ -18,9 +18,14 @@ def _bits_of(count: int) -> int:
     return (count - 1).bit_length()
 
 
-def _leading_power(x: Term) -> Term:
+def _leading_power(x: Term, is_by_row: bool = True) -> Term:
     """The largest power of two that is not above all of the magnitudes, by Rump's method."""
-    raised = x.call("xp.largest({0})", shape=()).clip(_SMALLEST) * (2.0**23 + 1)
+    if is_by_row and x.program.keeps_rows_apart and x.shape[0] < 0:
+        rows = abs(x).reshape(x.shape[0], math.prod(x.shape[1:]))
+        most = largest(rows, 1).reshape(x.shape[0], *[1] * len(x.shape[1:]))
+    else:
+        most = x.call("xp.largest({0})", shape=())
+    raised = most.clip(_SMALLEST) * (2.0**23 + 1)
     return raised - raised * (1 - 2.0**-24)
 
 
@@ -30,9 +35,9 @@ def _rounded(x: Term, power: Term, bits: int) -> Term:
     return x + large - large
 
 
-def summable(x: Term, count: int) -> Term:
+def summable(x: Term, count: int, is_by_row: bool = False) -> Term:
     """In float64, on a grid on which `count` of its values add up exactly."""
-    power = _leading_power(x.fixed).cast("float64")
+    power = _leading_power(x.fixed, is_by_row).cast("float64")
     return _rounded(x.cast("float64"), power, min(50, 53 - _bits_of(count)))
 
 
@@ -45,7 +50,8 @@ def total(x: Term, axes: Sequence[int]) -> Term:
     """The axes are kept."""
     if not (axes := [axis for axis in axes if x.shape[axis] != 1]):
         return x
-    result = _sum(summable(x, x.program.count([x.shape[axis] for axis in axes])), axes)
+    count = x.program.count([x.shape[axis] for axis in axes])
+    result = _sum(summable(x, count, is_by_row=0 not in axes), axes)
     return result.derived((x, lambda g: g.broadcast(x.shape)))
 
 

@@ -31,8 +31,10 @@ class Instruction:
 
 
 class Program:
-    def __init__(self, most_rows: int) -> None:
+    def __init__(self, most_rows: int, keeps_rows_apart: bool = False) -> None:
         self.most_rows = most_rows
+        self.keeps_rows_apart = keeps_rows_apart
+        """Each row then has grids of its own, which it can if there are no gradients to sum."""
         self.names: dict[Instruction, str] = {}
         """In running order. An instruction that is asked for twice is there once."""
         self.layer = ""
