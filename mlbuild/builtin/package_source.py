@@ -35,7 +35,7 @@ def write_source(bundle: Bundle, context: Context, package: Path) -> None:
         if recipe := context.inputs.get(f"recipe of {name}"):
             configurations[name] = msgspec.json.decode(recipe.read_bytes(), type=Recipe).settings()
     classes = {name: each.classes for name, each in bundle.trained.items() if each.classes}
-    source = Source(_FORMAT, bundle.model, configurations, classes, context.params["settings"])
+    source = Source(_FORMAT, bundle.model, configurations, classes, _target(context, package))
     (package / SOURCE).write_bytes(msgspec.json.encode(source))
 
 
@@ -46,6 +46,13 @@ def read_source(read: Callable[[str], bytes]) -> tuple[Source, dict[str, dict[st
     source = msgspec.convert(table, Source)
     networks = (name for name, each in source.model.networks.items() if each.graph.parameters)
     return source, {name: safetensors.numpy.load(read(_weights_file(name))) for name in networks}
+
+
+def _target(context: Context, package: Path) -> dict[str, Any]:
+    """The keys that the package states itself. How to run it must not move its hash."""
+    settings, description = context.params["settings"], package / "model.json"
+    stated = msgspec.json.decode(description.read_bytes()) if description.exists() else {}
+    return {"kind": settings["kind"]} | {key: stated[key] for key in settings if key in stated}
 
 
 def _weights_file(network: str) -> str:
