@@ -38,6 +38,17 @@ MANIFEST = """
     augment = { flip = true, shift = 1, noise = 2.0 }
     optimizer = { name = "adamw", learning_rate = 3e-3, weight_decay = 0.1, learning_rate_policy = "cosine" }
 """
+SMALL_NETWORK = """component Net {
+    ports in Z(0:255)^{1,4,4} image, out Q(0:1)^{4} scores;
+    implementation CNN {
+        image -> Convolution(kernel=3, channels=4) -> Tanh() -> FullyConnected(units=4) -> Softmax() -> scores;
+    } }"""
+SMALL_MANIFEST = """
+    project = { name = "same", root = "Net" }
+    backend = { name = "numpy", reproducibility = "exact" }
+    datasets.d = { path = "d.npz" }
+    components.Net = { dataset = "d", config = { num_epoch = 3, batch_size = 64, optimizer = { name = "adam" } } }
+"""
 FRAMEWORKS = ("torch", "tensorflow", "jax")
 
 
@@ -106,11 +117,22 @@ def test_an_older_processor_prepares_trains_and_packages_the_same(project, by_nu
     assert hashes(json.loads(emulated(processor, *command, "package"))) == by_numpy
 
 
-@pytest.mark.parametrize("backend", FRAMEWORKS)
+@pytest.mark.parametrize("backend", ["torch", "tensorflow"])
 def test_a_framework_on_an_older_processor(project, by_numpy, backend):
     need_module(backend)
     write(project).build("generate", "-b", backend)
     assert trained_on("Haswell", project) == by_numpy["weights"]
+
+
+def test_jax_on_an_older_processor(project):
+    """XLA compiles each op for each shape, which is slow in qemu. So the network is a small one."""
+    need_module("jax")
+    rows = np.random.default_rng(0).integers(0, 256, (40, 1, 4, 4))
+    np.savez(project / "d.npz", image=rows, scores_label=np.arange(40) % 4)
+    project.write("models/Net.emadl", SMALL_NETWORK).write("mlbuild.toml", SMALL_MANIFEST)
+    weights = project.build("train").network["weights"]
+    project.build("generate", "-b", "jax")
+    assert trained_on("Haswell", project) == weights
 
 
 @pytest.mark.parametrize("backend", ["torch", "tensorflow"])
