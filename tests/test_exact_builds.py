@@ -135,10 +135,7 @@ def test_jax_on_an_older_processor(project):
     assert trained_on("Haswell", project) == weights
 
 
-KNOWN_FAULT = pytest.mark.xfail(reason="TensorFlow's `portable` gives another hash on a Haswell")
-
-
-@pytest.mark.parametrize("backend", ["torch", pytest.param("tensorflow", marks=KNOWN_FAULT)])
+@pytest.mark.parametrize("backend", ["torch", "tensorflow"])
 def test_portable_holds_on_an_older_processor_and_stays_near_exact(project, backend):
     need_module(backend), need_avx2()
     file = write(project) / "target/trained/Net/weights.safetensors"

@@ -15,5 +15,7 @@ def configure(device: str, threads: int) -> None:
     tf.config.threading.set_inter_op_parallelism_threads(1)
     tf.config.experimental.enable_op_determinism()
     tf.config.experimental.enable_tensor_float_32_execution(False)
-    # It would turn x / sqrt(y) into x * rsqrt(y), which differs between processors.
-    tf.config.optimizer.set_experimental_options({"arithmetic_optimization": False})
+    # They would turn a quotient into a product with a reciprocal or an inverse root, which each
+    # processor estimates in its own way.
+    rewrites = ("arithmetic_optimization", "constant_folding")
+    tf.config.optimizer.set_experimental_options(dict.fromkeys(rewrites, False))
