@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 PIP = $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
-GPU_TESTS = tests/test_cuda_*.py tests/test_gpu_*.py tests/test_exact_builds.py
+GPU_TESTS = tests/test_cuda_*.py tests/test_gpu_*.py tests/test_exact_builds.py tests/test_workers.py
 
 .PHONY: example test gpu
 

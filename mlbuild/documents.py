@@ -72,7 +72,19 @@ def merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
 
 def spell_key(key: Key) -> str:
     """A key as TOML writes it."""
-    return ".".join(part if re.fullmatch(r"[\w-]+", part) else json.dumps(part) for part in key)
+    return ".".join(
+        part if re.fullmatch(r"[A-Za-z0-9_-]+", part) else spell_value(part) for part in key
+    )
+
+
+def spell_value(value: Any) -> str:
+    """A value as TOML writes it."""
+    if isinstance(value, dict):
+        pairs = (f"{spell_key((key,))} = {spell_value(item)}" for key, item in value.items())
+        return f"{{ {', '.join(pairs)} }}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(spell_value, value))}]"
+    return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", "\\u007f")
 
 
 def read_toml(path: Path) -> Document:

@@ -23,7 +23,7 @@ PHASES = ("validate", "generate", "train", "package", "verify")
 
 @_hookspec
 def mlbuild_extensions() -> Iterable[Extension] | None:
-    """The backends, targets, layers, data formats and model formats that the plugin provides."""
+    """The backends, executors, targets, layers and formats that the plugin provides."""
 
 
 @_hookspec

@@ -9,8 +9,16 @@ from mlbuild.diagnostics import BuildError, Diagnostic, Place, ProjectError, err
 from mlbuild.engine.task import Context, Event, Output, Source, Task
 from mlbuild.hookspecs import API_VERSION, hookimpl
 from mlbuild.project.build import Build
-from mlbuild.project.extensions import Backend, DataFormat, Layer, ModelFormat, Target
-from mlbuild.project.settings import TargetSettings
+from mlbuild.project.extensions import (
+    Backend,
+    DataFormat,
+    Executor,
+    Job,
+    Layer,
+    ModelFormat,
+    Target,
+)
+from mlbuild.project.settings import ExecutorSettings, TargetSettings
 
 __all__ = [
     "API_VERSION",
@@ -22,6 +30,9 @@ __all__ = [
     "Dataset",
     "Diagnostic",
     "Event",
+    "Executor",
+    "ExecutorSettings",
+    "Job",
     "Layer",
     "ModelFormat",
     "Output",

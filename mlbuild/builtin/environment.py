@@ -41,6 +41,8 @@ def interpreter(build: Build) -> str:
     if (python := build.manifest.backend.settings.python) is None:
         return sys.executable
     is_path = os.sep in python or "/" in python
+    if not is_path and _setup(build):
+        return python  # the setup may be what puts it on the path
     if found := shutil.which(
         build.manifest.folder / build.manifest.relative(python) if is_path else python
     ):
@@ -54,16 +56,16 @@ def training_environment(build: Build) -> dict[str, str]:
     """All outside the generated folder and the data that can change the weights."""
     backend, python = build.manifest.backend, interpreter(build)
     level, libraries = level_of(build), [*backend.kind.libraries, *RUNTIME_LIBRARIES]
-    if python == sys.executable:
+    if python == sys.executable and not _setup(build):
         found = machine.describe(level, libraries)
     else:
         package = str(Path(machine.__file__).parents[1])
+        probe = python, "-B", "-P", "-c", _PROBE, package, level, *libraries
         try:
-            found = json.loads(
-                _output_of(python, "-B", "-P", "-c", _PROBE, package, level, *libraries)
-            )
+            found = json.loads(_last_line_of(_setup(build), probe))
         except ValueError:
             help = "give the path of Python 3.11 or later"
+            help += "; and try executor.setup on this machine" * bool(_setup(build))
             raise mistake(
                 "missing-tool", f"{python} does not run", ("backend", "python"), help
             ) from None
@@ -76,8 +78,27 @@ def training_environment(build: Build) -> dict[str, str]:
     return {name: str(version) for name, version in found.items()}
 
 
+def _setup(build: Build) -> tuple[str, ...]:
+    executor = build.manifest.executor
+    return tuple(executor.kind.setup(executor.settings))
+
+
+def _last_line_of(setup: tuple[str, ...], command: tuple[str, ...]) -> str:
+    shell = ("bash", "-c", "\n".join([*setup, 'echo; exec "$@"']), "bash") if setup else ()
+    return _output_of(*shell, *command).rstrip().rpartition("\n")[2]
+
+
+def hardware(build: Build, device: str) -> dict[str, str]:
+    """What the key says of the machine in place of what is found here, or beyond it."""
+    executor = build.manifest.executor
+    site = executor.kind.site(executor.settings)
+    is_native = training_environment(build)["reproducibility"] == "native"
+    found = {"platform": site} if site and is_native else {}
+    return found | ({} if device == "cpu" else {"gpu": site or _gpus()})
+
+
 @functools.cache
-def gpus() -> str:
+def _gpus() -> str:
     """Their models and drivers, as far as they can be told."""
     query = ("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader")
     return "; ".join(_output_of(*query).splitlines()) or "unknown"

@@ -14,6 +14,7 @@ from mlbuild import runtime
 from mlbuild.api import Context
 from mlbuild.builtin.exact_steps import exact_steps
 from mlbuild.builtin.initial_weights import write_initial_weights
+from mlbuild.codegen import render
 from mlbuild.diagnostics import Key, Problems, error, suggest
 from mlbuild.engine.files import digest_of, file_digest, list_folder
 from mlbuild.ir.ops import BatchNorm
@@ -68,6 +69,9 @@ def generate(context: Context) -> dict[str, Any]:
         f"data/{name}": sha for name, sha in context.files.get("data", {}).items()
     }
     (folder / "digests.json").write_bytes(_as_json(digests).encode())
+    # After the digests, since users fit it to their cluster.
+    script = render(Path(__file__).with_name("train.sbatch.jinja"), **params["backend"])
+    (folder / "train.sbatch").write_bytes(script.encode())
     return {"recipe": recipe_hash, "private": {"data": plain["data"]}}
 
 

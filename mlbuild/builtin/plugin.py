@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from mlbuild.api import Build, DataFormat, Diagnostic, Layer, Task, hookimpl
+from mlbuild.api import Build, DataFormat, Diagnostic, Executor, Layer, Task, hookimpl
 from mlbuild.builtin import data_plan, dependencies, package_plan, stream_plan, training_plan
 from mlbuild.lang.layers import BUILT_IN
 
 
 @hookimpl
-def mlbuild_extensions() -> Iterator[Layer | DataFormat]:
+def mlbuild_extensions() -> Iterator[Executor | Layer | DataFormat]:
+    yield Executor(name="local", run="mlbuild.builtin.local_executor:run")
     yield from (Layer(name, function) for name, function in BUILT_IN.items())
     yield from data_plan.FORMATS
 

@@ -1,52 +1,77 @@
-"""The action that runs a generated `train.py`, in a process of its own."""
+"""The action that has an executor run a generated `train.py`."""
 
 import json
-import subprocess
+import shutil
 from pathlib import Path
 from typing import Any
 
-from mlbuild.api import BuildError, Context, error
-from mlbuild.builtin.adoption import read_receipt, trained_result
+import msgspec
 
-_SECONDS_TO_SAVE = 10
+from mlbuild.api import BuildError, Context, Job, error
+from mlbuild.builtin.adoption import Receipt, copy_checked, trained_result
+from mlbuild.references import resolve
+
 _LOG_LINES = 25
 
 
 def train(context: Context) -> dict[str, Any]:
+    # A job may outlive this build, and only the scratch folder does too.
+    trained, diverged = context.scratch / "trained", context.scratch / "diverged.json"
+    if diverged.is_file():  # it would do so again
+        raise _failure(json.loads(diverged.read_bytes()))
+    events: dict[str, dict[str, Any]] = {}
+    job, executor = _job(context, trained, events), context.hints["executor"]
+    settings = msgspec.convert(executor["settings"], resolve(executor["schema"]))
+    if (status := resolve(executor["run"])(job, settings)) == 130:
+        raise KeyboardInterrupt
+    if status != 0 and (failure := events.get("error")):
+        if failure["code"] == "diverged":
+            diverged.write_text(json.dumps(failure), "utf-8")
+        raise _failure(failure)
+    if status != 0 or "result" not in events:
+        raise _crash(status, job.log)
+    receipt = copy_checked(trained, context.output)
+    shutil.rmtree(trained)
+    _check_environment(receipt, context.hints["environment"])
+    return trained_result(context.output, receipt)
+
+
+def _job(context: Context, output: Path, events: dict[str, dict[str, Any]]) -> Job:
+    """It keeps the last event of each kind in `events`."""
+
+    def hear(line: bytes) -> None:
+        if line.startswith(b'{"kind": '):  # a framework may print as well
+            event = json.loads(line)
+            events[event["kind"]] = event
+            context.progress(event | _scalars(event))
+
     command = [
         *(context.hints["python"], "-B", context.inputs["generated"] / "train.py", "--events"),
-        *("--data", context.inputs["data"], "--output", context.output),
+        *("--data", context.inputs["data"], "--output", output),
         *("--checkpoint", context.scratch / "checkpoint"),
-        *("--checkpoint-period", str(context.hints["checkpoint_period"])),
+        *("--checkpoint-period", context.hints["checkpoint_period"]),
     ]
-    log, pipe = context.scratch / "log", subprocess.PIPE
-    last: dict[str, Any] = {}
-    with (
-        log.open("wb") as errors,
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors) as run,
-    ):
-        assert run.stdout is not None
-        try:
-            for line in run.stdout:
-                if line.startswith(b'{"kind": '):  # a framework may print as well
-                    last = json.loads(line)
-                    context.progress(last | _scalars(last))
-            run.wait()
-        finally:
-            _stop(run)
-    if run.returncode == 130:
-        raise KeyboardInterrupt
-    if last.get("kind") == "error":
-        raise BuildError(error(last["code"], last["message"], help=last["help"]))
-    if run.returncode != 0 or last.get("kind") != "result":
-        raise _crash(run.returncode, log)
-    receipt = read_receipt(context.output)
-    for name, planned in context.hints["environment"].items():
-        if (used := receipt.environment.get(name)) != planned:
-            message = f"training ran with {name} {used}, but the build began with {planned}"
-            help = "build again, and install nothing meanwhile"
+    backend = context.params["backend"]
+    (folder := context.scratch / "executor").mkdir(exist_ok=True)
+    return Job(
+        network=context.hints["network"],
+        command=list(map(str, command)),
+        workers=backend["workers"],
+        threads=backend["threads"],
+        uses_gpu=backend["device"] != "cpu",
+        folder=folder,
+        log=context.scratch / "log",
+        hear=hear,
+        tell=lambda state: context.progress({"kind": "job", "state": state}),
+    )
+
+
+def _check_environment(receipt: Receipt, planned: dict[str, str]) -> None:
+    for name, value in planned.items():
+        if (used := receipt.environment.get(name)) != value:
+            message = f"training ran with {name} {used}, but the build began with {value}"
+            help = "build again, and install nothing meanwhile; a cluster's nodes must be alike"
             raise BuildError(error("input-changed", message, help=help))
-    return trained_result(context.output, receipt)
 
 
 def _scalars(event: dict[str, Any]) -> dict[str, Any]:
@@ -61,16 +86,12 @@ def _scalars(event: dict[str, Any]) -> dict[str, Any]:
     return {"scalars": scalars} if scalars else {}
 
 
-def _stop(run: subprocess.Popen[bytes]) -> None:
-    """Gives it time to save a checkpoint. If mlbuild itself is killed, the closing pipe ends it."""
-    run.terminate()
-    try:
-        run.wait(_SECONDS_TO_SAVE)
-    except (subprocess.TimeoutExpired, KeyboardInterrupt):
-        run.kill()
+def _failure(event: dict[str, Any]) -> BuildError:
+    return BuildError(error(event["code"], event["message"], help=event["help"]))
 
 
 def _crash(status: int, log: Path) -> BuildError:
+    log.touch()
     lines = log.read_text("utf-8", errors="replace").splitlines()[-_LOG_LINES:]
     how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
     help = "if memory ran out, lower batch_size; the next build resumes from the last checkpoint"

@@ -3,17 +3,20 @@
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
 from mlbuild.api import Build, Diagnostic, Output, Place, ProjectError, Source, Task, error, warning
 from mlbuild.builtin import adoption, requirements
 from mlbuild.builtin.environment import (
     RUNTIME_LIBRARIES,
-    gpus,
+    hardware,
     interpreter,
     level_of,
     training_environment,
 )
 from mlbuild.builtin.support import support_task
 from mlbuild.project.import_plan import imported
+from mlbuild.project.libraries import needed_versions
 from mlbuild.project.outline import ELABORATION
 from mlbuild.references import spell
 
@@ -27,6 +30,7 @@ def check(build: Build) -> Iterator[Diagnostic | Task]:
         message = f"the backend `{backend.kind.name}` is not `{level}`"
         help = f"choose {' or '.join(backend.kind.environment)}"
         yield error("unsupported", message, ("backend", "reproducibility"), help)
+    yield from _check_workers(build)
     for name, network in build.trained.items():
         key = ("components", network.component)
         require = build.settings_of(name).require
@@ -54,9 +58,28 @@ def check(build: Build) -> Iterator[Diagnostic | Task]:
         yield from _check_environment(build)
 
 
+def _check_workers(build: Build) -> Iterator[Diagnostic]:
+    backend, at = build.manifest.backend, ("backend", "workers")
+    if (workers := backend.settings.workers) == 1 or not build.trained:
+        return
+    if not backend.kind.is_data_parallel:
+        message = f"the backend `{backend.kind.name}` cannot train with several workers"
+        yield error("unsupported", message, at, "set workers = 1, or choose another with -b")
+    elif level_of(build) == "exact":
+        help = 'set workers = 1, or reproducibility = "portable"'
+        yield error("unsupported", "`exact` trains with one worker", at, help)
+    for name, network in build.trained.items():
+        if (rows := network.config["batch_size"]) < 2 * workers:
+            message = f"{workers} workers cannot share the batches of {name}, of {rows} rows"
+            yield error("wrong-value", message, at, f"set batch_size to {2 * workers} or more")
+
+
 def _check_environment(build: Build) -> Iterator[Diagnostic]:
     level, at = build.manifest.backend.settings.reproducibility, ("backend", "reproducibility")
+    executor = build.manifest.executor
     try:
+        needed_versions(executor.kind.libraries, f"`{executor.kind.name}`", ("executor",))
+        executor.kind.check(executor.settings, build.manifest.backend.settings.workers)
         is_kept = training_environment(build)["reproducibility"] == level
     except ProjectError as failure:
         yield from failure.diagnostics
@@ -139,6 +162,7 @@ def generate_task(build: Build, name: str) -> Task:
                 "name": backend.kind.name,
                 "device": _device(build, name),
                 "threads": backend.settings.threads,
+                "workers": backend.settings.workers,
                 "reproducibility": level_of(build),
                 "libraries": [*backend.kind.libraries, *RUNTIME_LIBRARIES],
                 "environment": backend.kind.environment,
@@ -154,6 +178,8 @@ def generate_task(build: Build, name: str) -> Task:
 def _train_task(build: Build, name: str, common: dict[str, Any]) -> Task:
     """The key is the generated folder, the data and the environment. `params` only explain them."""
     backend, network, device = build.manifest.backend, build.networks[name], _device(build, name)
+    executor, found = build.manifest.executor, training_environment(build)
+    machine = hardware(build, device)
     return Task(
         action="mlbuild.builtin.train:train",
         keyed_on_code=False,
@@ -166,16 +192,23 @@ def _train_task(build: Build, name: str, common: dict[str, Any]) -> Task:
                 "name": backend.kind.name,
                 "device": device,
                 "threads": backend.settings.threads,
+                "workers": backend.settings.workers,
             },
         },
         inputs={
             "generated": Output(f"generate:{name}", derived=True),
             "data": Output(f"prepare:{name}"),
         },
-        tools=training_environment(build) | ({} if device == "cpu" else {"gpu": gpus()}),
+        tools=found | machine,
         hints={
             "python": interpreter(build),
-            "environment": training_environment(build),
+            "network": name,
+            "executor": {
+                "run": spell(executor.kind.run),
+                "schema": spell(executor.kind.settings),
+                "settings": msgspec.to_builtins(executor.settings),
+            },
+            "environment": {key: value for key, value in found.items() if key not in machine},
             "checkpoint_period": network.checkpoint_period,
             "log_period": network.log_period,
             "headline": network.headline,

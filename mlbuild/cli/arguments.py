@@ -24,6 +24,7 @@ COMMANDS = {
     "init": "write a new plugin, or the manifest for a project of emadl-maven-plugin",
     "describe": "show a component's layers, shapes and parameters",
     "predict": "run the trained model on the rows of a file",
+    "tune": "search for the best configuration and generics, and write them as a profile",
     "status": "say what a build would do and why; the exit status is 1 if there is work",
     "lock": "build, and write the hashes to mlbuild.lock",
     "reproduce": "build again with no cache, and compare with the lock or the last build",

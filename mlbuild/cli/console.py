@@ -28,7 +28,7 @@ class Console:
         self._bar: ProgressBar | None = None
         self._started = self._last_line = time.monotonic()
         self._logged_steps: dict[str, int] = {}
-        self._waiting: set[str] = set()
+        self._states: dict[str, str] = {}
 
     def say(self, line: str) -> None:
         if not self._quiet:
@@ -75,9 +75,11 @@ class Console:
 
     def _progress(self, task: Task, data: dict[str, Any]) -> None:
         kind = data.get("kind")
-        if kind == "waiting" and task.name not in self._waiting:
-            self._waiting.add(task.name)
-            self.write(f"{task_label(task)}waiting, since the same work is under way", sys.stderr)
+        if kind in ("waiting", "job"):
+            state = data.get("state", "waiting, since the same work is under way")
+            if state != self._states.get(task.name):
+                self._states[task.name] = state
+                self.write(f"{task_label(task)}{state}", sys.stderr)
         if _is_terminal(sys.stderr) and not self._verbose:
             if kind == "step":
                 from mlbuild.cli.progress_bar import ProgressBar

@@ -10,6 +10,7 @@ import msgspec
 from mlbuild.builtin.package import spell_sizes
 from mlbuild.cli.arguments import Parser, command_parser
 from mlbuild.cli.console import Console
+from mlbuild.cli.tables import table_lines
 from mlbuild.diagnostics import mistake, plural
 from mlbuild.ir.graph import Graph, multiply_adds
 from mlbuild.ir.model import Model
@@ -90,7 +91,7 @@ def _lines(
         rows += [
             ("instance", i.name, i.component) for i in model.instances if i.name != i.component
         ]
-    yield from _table(rows, text_columns=3)
+    yield from table_lines(rows, text_columns=3)
     for name, table in layers.items():
         parameters, work = (
             sum(row[key] for row in table.values()) for key in ("parameters", "multiply_adds")
@@ -106,17 +107,7 @@ def _lines(
                 counts += [own.get("flash"), own.get("ram")]
             cells = ("" if count is None else f"{count:,}" for count in counts)
             body.append([layer, spell_shape(row["shape"]), *cells])
-        yield from _table([header, *body], text_columns=2)
+        yield from table_lines([header, *body], text_columns=2)
     if sizes:
         yield "\ntargets, before code and stack"
-        yield from _table([(n, spell_sizes(own)) for n, own in sizes.items()], text_columns=2)
-
-
-def _table(rows: list[Any], text_columns: int) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = (
-            cell.ljust(width) if index < text_columns else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        yield f"  {'   '.join(cells)}".rstrip()
+        yield from table_lines([(n, spell_sizes(own)) for n, own in sizes.items()], text_columns=2)

@@ -10,6 +10,7 @@ from mlbuild.lang.connectors import connect
 from mlbuild.lang.constants import Scope
 from mlbuild.lang.fusion import fused
 from mlbuild.lang.interfaces import (
+    Chosen,
     Declared,
     Interface,
     bind,
@@ -34,8 +35,13 @@ class Elaborator:
         layers: Mapping[str, str],
         is_configured: Callable[[Definition], bool],
         problems: Problems,
+        generics: Mapping[str, Scope],
     ) -> None:
-        """A composite of networks trains as one network if it `is_configured`."""
+        """A composite of networks trains as one network if it `is_configured`.
+
+        `generics` are the manifest's, by component.
+        """
+        self._generics = generics
         self._sources = sources
         self._layers = layers
         self._is_configured = is_configured
@@ -46,7 +52,9 @@ class Elaborator:
     def root(self, definition: Definition, may_guess: bool = False) -> Variant:
         """The result is not `is_sound` where a mistake was added to the problems."""
         guessed = self._problems.add if may_guess else None
-        return self._variant(definition, bind(definition.node, None, {}, guessed))
+        return self._variant(
+            definition, bind(definition.node, None, {}, self._chosen(definition), guessed)
+        )
 
     def networks(self) -> list[Definition]:
         """Those met so far, sound or not."""
@@ -123,7 +131,13 @@ class Elaborator:
         if len(self._open) >= MAX_NESTING:
             raise word.mistake("too-large", f"components are nested more than {MAX_NESTING} deep")
         _check_count(len(self._variants), word)
-        return self._variant(definition, bind(definition.node, node, parent.scope))
+        return self._variant(
+            definition, bind(definition.node, node, parent.scope, self._chosen(definition))
+        )
+
+    def _chosen(self, definition: Definition) -> Chosen:
+        at = ("components", definition.name, "generics")
+        return Chosen(self._generics.get(definition.name, {}), at)
 
 
 def _add_math(composite: Variant, body: Syntax, problems: Problems) -> None:

@@ -8,8 +8,11 @@ from mlbuild.documents import Document
 from mlbuild.lang.syntax import Syntax, parse
 
 
-def read_conf(path: Path) -> tuple[Document, Syntax]:
-    """Its own entries, and its syntax tree, which names any parent."""
+def read_conf(path: Path, has_ranges: bool = False) -> tuple[Document, Syntax]:
+    """Its own entries, and its syntax tree, which names any parent.
+
+    A search space `has_ranges`, and each becomes a table of `min`, `max` and any `step`.
+    """
     file = parse(path, "conf")
     places: dict[Key, Place] = {(): file.one("NAME").place}
 
@@ -26,6 +29,9 @@ def read_conf(path: Path) -> tuple[Document, Syntax]:
             if block := entry.find("entries"):
                 choice = {"name": _value(rest[0])} if len(rest) == 2 else {}
                 data[word.text] = choice | table(block, inner)
+            elif rest[0].kind == "range" and has_ranges:
+                least, *step, most = map(_value, rest[0])
+                data[word.text] = {"min": least, "max": most} | ({"step": step[0]} if step else {})
             else:
                 data[word.text] = _value(rest[0])
         return data
@@ -47,4 +53,4 @@ def _value(node: Syntax) -> Any:
             return {"true": True, "false": False}.get(node.name, node.name)
         case "list":
             return [_value(item) for item in node]
-    raise node.unsupported("ranges in a training configuration", "give one value")
+    raise node.unsupported("ranges in a training configuration", "give one value, or see `tune`")

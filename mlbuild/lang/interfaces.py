@@ -1,12 +1,12 @@
 """Types, ports, generics and parameters: all that is seen of a component from outside."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from mlbuild.diagnostics import Diagnostic, plural, warning
+from mlbuild.diagnostics import Diagnostic, Key, mistake, plural, suggest, warning
 from mlbuild.ir.model import Network
 from mlbuild.ir.ops import MAX_ELEMENTS
 from mlbuild.ir.ports import Domain, Port
@@ -28,6 +28,14 @@ class Declared:
     is_array: bool
     ports: tuple[Port, ...]
     node: Syntax
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The values that a manifest gives to a component's generics, and where."""
+
+    values: Mapping[str, Constant]
+    at: Key
 
 
 @dataclass(frozen=True)
@@ -125,9 +133,10 @@ def bind(
     component: Syntax,
     instance: Syntax | None,
     outer: Scope,
+    chosen: Chosen,
     guessed: Callable[[Diagnostic], None] | None = None,
 ) -> dict[str, Constant]:
-    """The values of a component's generics and parameters, as an instance gives them.
+    """The values of a component's generics and parameters, as `chosen` or an instance gives them.
 
     With `guessed`, which is told of it, one that has none takes a small value of its type.
     """
@@ -143,7 +152,11 @@ def bind(
                 message, help = f"`{formal.name}` has no type", f"write, say, Z {formal.name}"
                 raise formal.mistake("wrong-type", message, help)
             kind = typed(formal.name, formal.one("type"), scope)
-            if index < len(given):
+            source: Syntax | Key
+            value: Constant
+            if formal.name in chosen.values:
+                source, value = (*chosen.at, formal.name), chosen.values[formal.name]
+            elif index < len(given):
                 source, value = given[index], constants.evaluate(given[index], outer)
             elif default := formal.inside("default"):
                 source, value = default[0], constants.evaluate(default[0], scope)
@@ -159,6 +172,9 @@ def bind(
             if kind.domain == "Q" and isinstance(value, int):
                 value = float(value)  # or Math would divide by it as by a whole number
             scope[formal.name] = value
+    for name in sorted(chosen.values.keys() - scope.keys()):
+        message = f"{component.name} has no generic `{name}`"
+        raise mistake("unknown-name", message, (*chosen.at, name), suggest(name, scope))
     return scope
 
 
@@ -167,10 +183,11 @@ def _small_value(kind: Port) -> Constant:
     return {"B": True, "Z": math.ceil(value), "Q": value}[kind.domain]
 
 
-def _check_fit(value: Constant, kind: Port, source: Syntax) -> None:
+def _check_fit(value: Constant, kind: Port, source: Syntax | Key) -> None:
     allowed = {"B": (bool,), "Z": (int,), "Q": (int, float)}[kind.domain]
     low, high = kind.bounds
     fits = isinstance(value, int | float) and type(value) in allowed and low <= value <= high
     if not fits or kind.shape:
         message = f"`{kind.name}` is a {kind.spell_type()}, and cannot be {constants.spell(value)}"
-        raise source.mistake("wrong-value", message, "change the value or the type")
+        at = source.place if isinstance(source, Syntax) else source
+        raise mistake("wrong-value", message, at, "change the value or the type")

@@ -28,7 +28,12 @@ class Configurations:
 
     def has_own(self, definition: Definition) -> bool:
         is_beside = definition.outer is None and definition.path.with_suffix(".conf").is_file()
-        return is_beside or definition.name in self._tables
+        name = definition.name
+        return is_beside or (name in self._tables and not self.has_only_generics(name))
+
+    def has_only_generics(self, name: str) -> bool:
+        """Such a table does not make a composite train as one network."""
+        return [key for key, value in self._tables[name].items() if value] == ["generics"]
 
     def file_of(self, own: Definition, instance: str = "") -> Path | None:
         """`instance` is a path from the root."""

@@ -73,8 +73,9 @@ class _Elaboration:
         self._configs = Configurations(
             self._sources, self._root, self._tables, context.inputs, self._of_training
         )
+        generics = {name: table["generics"] for name, table in self._tables.items()}
         self._elaborator = Elaborator(
-            self._sources, params["layers"], self._configs.has_own, problems
+            self._sources, params["layers"], self._configs.has_own, problems, generics
         )
         self._names: dict[str, str] = {}
         self._trainings: dict[str, _Training] = {}
@@ -110,9 +111,9 @@ class _Elaboration:
             self._write(f"networks/{name}.json", recipe)
             step = training.step and training.step.body
             needs = needs_of(written, recipe, window, step if isinstance(step, Procedure) else None)
-            outline = outline_of(component, network, recipe, config, needs, training.data)
+            outline = outline_of(training.variant, network, recipe, config, needs, training.data)
             outlines[name] = self._with_imports(outline, training, network.graph)
-        self._check_tables(outlines.values())
+        self._check_tables(outlines.values(), everything)
 
         used = {name for leaf in leaves for name in (*leaf.owners, leaf.variant.definition.name)}
         parameters = sum(outline.parameters for outline in outlines.values())
@@ -176,8 +177,14 @@ class _Elaboration:
             preprocessing.check(step, training.variant, at)
         return step if step.is_sound else None
 
-    def _check_tables(self, networks: Collection[NetworkOutline]) -> None:
+    def _check_tables(self, networks: Collection[NetworkOutline], parts: list[Leaf]) -> None:
         used = {network.component for network in networks}
+        used |= {
+            name
+            for part in parts
+            for name in (part.variant.definition.name, *part.variant.components())
+            if name in self._tables and self._configs.has_only_generics(name)
+        }
         for name in (name for network in networks for name in network.imports):
             if not any(self._tables[name].get(key) for key in ("has_dataset", "config")):
                 used.add(name)  # as a part of a fused network, which has the data

@@ -1,12 +1,13 @@
 """What a plugin can provide. Each is a plain description, so that loading a plugin costs little."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from mlbuild.data.settings import Dataset
-from mlbuild.project.settings import TargetSettings
+from mlbuild.project.settings import ExecutorSettings, TargetSettings
 from mlbuild.references import Reference
 
 
@@ -23,6 +24,44 @@ class Backend(Struct, frozen=True, kw_only=True):
     aliases: tuple[str, ...] = ()
     check: Reference | None = None
     """From a `Graph` to the parts that it cannot train, each as a phrase."""
+    is_data_parallel: bool = False
+    """Whether `render` also gives a `group.py`, so that `workers` may be above 1."""
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    """A training, as an executor is given it."""
+
+    network: str
+    command: list[str]
+    """It ends if its standard input closes. On SIGTERM it saves a checkpoint, and gives 130."""
+    workers: int
+    threads: int
+    uses_gpu: bool
+    folder: Path
+    """In the cache, for the executor's notes. An unfinished training gets the same one again."""
+    log: Path
+    """Where the command's standard error belongs."""
+    hear: Callable[[bytes], None]
+    """Takes each line of its standard output."""
+    tell: Callable[[str], None]
+    """Takes the job's state. Call it each second: it raises `KeyboardInterrupt` after Ctrl-C."""
+
+
+class Executor(Struct, frozen=True, kw_only=True):
+    """A place to train."""
+
+    name: str
+    run: Reference
+    """From a `Job` and its settings to the exit status. It ends the job on `KeyboardInterrupt`."""
+    settings: type[ExecutorSettings] = ExecutorSettings
+    check: Callable[[Any, int], None] = lambda settings, workers: None
+    """Raises `ProjectError` if it could not run a job."""
+    site: Callable[[Any], str] = lambda settings: ""
+    """If not this machine, the kind that trains. It is in the key where hardware matters."""
+    setup: Callable[[Any], Sequence[str]] = lambda settings: ()
+    """The lines of bash that it runs before the command."""
+    libraries: tuple[str, ...] = ()
+    """The distributions that it imports, as for a `Backend`."""
 
 
 class Target(Struct, frozen=True, kw_only=True):
@@ -86,9 +125,10 @@ class ModelFormat(Struct, frozen=True, kw_only=True):
     """The distributions that it imports, as for a `Backend`."""
 
 
-Extension = Backend | Target | Layer | DataFormat | ModelFormat
+Extension = Backend | Executor | Target | Layer | DataFormat | ModelFormat
 NOUNS: dict[type, str] = {
     Backend: "backend",
+    Executor: "executor",
     Target: "kind of target",
     Layer: "layer",
     DataFormat: "data format",

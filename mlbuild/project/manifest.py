@@ -13,7 +13,7 @@ from mlbuild.data.settings import SPLITS, Dataset, is_url
 from mlbuild.diagnostics import Diagnostic, Key, Place, Problems, error, mistake, suggest
 from mlbuild.engine.files import walk
 from mlbuild.project.dependencies import resolve_dependencies
-from mlbuild.project.extensions import Backend, DataFormat, Target
+from mlbuild.project.extensions import Backend, DataFormat, Executor, Target
 from mlbuild.project.overlays import Overlaid
 from mlbuild.project.plugins import Plugins
 from mlbuild.project.repository import Version
@@ -22,10 +22,12 @@ from mlbuild.project.settings import (
     BackendSettings,
     CacheSettings,
     ComponentSettings,
+    ExecutorSettings,
     ProjectSettings,
     RepositorySettings,
     Tables,
     TargetSettings,
+    TuneSettings,
 )
 from mlbuild.schema import convert
 
@@ -40,14 +42,19 @@ class Configured(Struct, Generic[K, S], frozen=True):
     settings: S
 
 
+Targets = dict[str, Configured[Target, TargetSettings]]
+
+
 class Manifest(Struct, frozen=True):
     folder: Path
     project: ProjectSettings
     backend: Configured[Backend, BackendSettings]
+    executor: Configured[Executor, ExecutorSettings]
+    tune: TuneSettings | None
     datasets: dict[str, Configured[DataFormat, Dataset]]
     components: dict[str, ComponentSettings]
     overrides: dict[str, list[dict[str, Any]]]
-    targets: dict[str, Configured[Target, TargetSettings]]
+    targets: Targets
     cache: CacheSettings
     repository: RepositorySettings
     dependencies: dict[str, Version]
@@ -92,6 +99,9 @@ def check_manifest(overlaid: Overlaid, digest: Callable[[str], str]) -> tuple[Ma
     with problems.collecting():
         name = _table(data, "backend").get("name", BackendSettings().name)
         backend = plugins.get(Backend, str(name), ("backend", "name"))
+    with problems.collecting():
+        table = _table(data, "executor") if "executor" in data else {"kind": "local"}
+        executor = _executor(table, plugins)
 
     datasets, targets = {}, {}
     for name, table in _tables(data, "datasets"):
@@ -117,6 +127,8 @@ def check_manifest(overlaid: Overlaid, digest: Callable[[str], str]) -> tuple[Ma
         folder=folder,
         project=tables.project,
         backend=Configured(backend, tables.backend),
+        executor=executor,
+        tune=tables.tune,
         datasets=datasets,
         components=tables.components,
         overrides=overlaid.overrides,
@@ -163,6 +175,12 @@ def format_of(
     raise mistake(
         "unknown-format", f"cannot tell the format of {full.name.partition('?')[0]}", at, help
     )
+
+
+def _executor(table: dict[str, Any], plugins: Plugins) -> Configured[Executor, ExecutorSettings]:
+    name = str(table.get("kind", ExecutorSettings().kind))
+    kind = plugins.get(Executor, name, ("executor", "kind"))
+    return Configured(kind, convert(table, kind.settings, ("executor",)))
 
 
 def _target(

@@ -6,7 +6,7 @@ import msgspec
 
 from mlbuild.data.needs import Label, Needs
 from mlbuild.ir import ops
-from mlbuild.ir.graph import Graph
+from mlbuild.ir.graph import Graph, multiply_adds
 from mlbuild.ir.model import Network
 from mlbuild.ir.ports import Port
 from mlbuild.ir.procedures import Procedure
@@ -14,25 +14,28 @@ from mlbuild.lang.config import Config
 from mlbuild.lang.data_location import DataLocation
 from mlbuild.lang.normalization import feature_axis
 from mlbuild.lang.recipes import METRICS, Recipe, headline
+from mlbuild.lang.variants import Variant
 from mlbuild.project.outline import NetworkOutline
 
 
 def outline_of(
-    component: str,
+    variant: Variant,
     network: Network,
     recipe: Recipe,
     config: Config,
     needs: Needs,
     data: DataLocation | None,
 ) -> NetworkOutline:
-    graph, objectives = network.graph, recipe.objectives
+    graph, shapes, objectives = network.graph, network.graph.shapes(), recipe.objectives
     kinds = sorted({objective.labels for objective in objectives.values()})
     metrics = list(dict.fromkeys(metric for kind in kinds for metric in METRICS[kind]))
     for port, objective in objectives.items() if len(objectives) > 1 else ():
         metrics += [f"{port}.{metric}" for metric in METRICS[objective.labels][1:]]
     return NetworkOutline(
-        component=component,
+        component=variant.definition.name,
+        generics=dict(variant.scope),
         parameters=graph.parameter_count,
+        multiply_adds=sum(multiply_adds(node, shapes) for node in graph.nodes),
         outputs={port.name: list(port.shape) for port in network.outputs},
         needs_training=bool(graph.parameters),
         imports=[],

@@ -1,6 +1,7 @@
 """What the command line says about a project."""
 
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
@@ -12,6 +13,8 @@ class Options(Struct, frozen=True):
     profiles: list[str] = []
     definitions: list[str] = []
     """Each `key=value`."""
+    over: dict[str, Any] = {}
+    """Tables to lay over all of these."""
     backend: str | None = None
     device: str | None = None
     python: str | None = None

@@ -25,7 +25,9 @@ SOURCE_SUFFIXES = (".emadl", ".conf", ".tag", ".stream", "data_paths.txt")
 class NetworkOutline(Struct, frozen=True):
     component: str
     """Its name in the sources and the manifest, without the values of its generics."""
+    generics: dict[str, Any]
     parameters: int
+    multiply_adds: int
     outputs: dict[str, list[int]]
     needs_training: bool
     """Not if it has no weights, nor if all of them are imported and it has no data."""
@@ -98,6 +100,7 @@ def elaboration_task(
                 config = manifest.relative(config)
                 inputs |= {path: Source(path) for path in _config_files(manifest, name, config)}
         configs[name] = {"config": config, "overrides": manifest.overrides.get(name, [])}
+        configs[name]["generics"] = component.generics
         configs[name]["has_dataset"] = component.dataset is not None
         if component.dataset and (window := manifest.datasets[component.dataset].settings.window):
             configs[name]["window"] = window.length

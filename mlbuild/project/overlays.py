@@ -14,6 +14,7 @@ from mlbuild.project.options import Options
 from mlbuild.project.settings import ComponentSettings, Tables
 
 COMMAND_LINE = "<command line>"
+PROFILES = "profiles"
 _FILE_NAMES = ("mlbuild.toml", "mlbuild.yaml", "mlbuild.yml", "pyproject.toml")
 
 
@@ -58,16 +59,11 @@ def manifests_in(folder: Path) -> list[Path]:
 
 def overlay(folder: Path, path: Path | None, options: Options) -> Overlaid:
     base = _read(path) if path else _implied(options)
-    profiles = base.data.get("profiles")
-    layers = [base]
-    for name in options.profiles:
-        if not isinstance(profiles, dict) or not isinstance(profiles.get(name), dict):
-            help = suggest(name, profiles if isinstance(profiles, dict) else ())
-            raise mistake("unknown-profile", f"there is no profile `{name}`", help=help)
-        layers.append(_inner(base, ("profiles", name)))
+    layers = [base, *(_profile(name, base, folder) for name in options.profiles)]
     layers += [_from_command_line(*_definition(text)) for text in options.definitions]
     for key, value in _flags(options).items():
         layers.append(_from_command_line(key, value))
+    layers.append(_from_command_line((), options.over))
 
     data, overrides = base.data, dict[str, list[dict[str, Any]]]()
     for layer in layers[1:]:
@@ -76,6 +72,21 @@ def overlay(folder: Path, path: Path | None, options: Options) -> Overlaid:
             over["components"] = {n: _less_config(n, c, overrides) for n, c in components.items()}
         data = merged(data, over)
     return Overlaid(folder, data, overrides, layers)
+
+
+def _profile(name: str, base: Document, folder: Path) -> Document:
+    """A table of the manifest, or a file of its own."""
+    tables = found if isinstance(found := base.data.get("profiles"), dict) else {}
+    files = {path.stem: path for path in folder.glob(f"{PROFILES}/*.toml")}
+    if name in files and name in tables:
+        message = f"the manifest has a profile `{name}` too"
+        raise mistake("duplicate-name", message, Place(str(files[name])), "keep one of them")
+    if name in files:
+        return read_document(files[name])
+    if not isinstance(tables.get(name), dict):
+        help = suggest(name, [*tables, *files])
+        raise mistake("unknown-profile", f"there is no profile `{name}`", help=help)
+    return _inner(base, ("profiles", name))
 
 
 def _less_config(name: str, table: Any, overrides: dict[str, list[dict[str, Any]]]) -> Any:

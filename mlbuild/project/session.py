@@ -22,13 +22,13 @@ from mlbuild.project import lock
 from mlbuild.project.build import Build
 from mlbuild.project.implied_data import ImpliedData
 from mlbuild.project.import_plan import run_imports
-from mlbuild.project.manifest import Manifest, check_manifest
+from mlbuild.project.manifest import Manifest, Targets, check_manifest
 from mlbuild.project.options import Options
 from mlbuild.project.outline import Outline, elaboration_task
 from mlbuild.project.overlays import Overlaid, find_folder, overlay
 from mlbuild.project.plugins import Plugins
 
-REPORTS = REPORT, JUNIT = "report.json", "junit.xml"
+REPORTS = REPORT, JUNIT, TRIALS, FRONT = "report.json", "junit.xml", "tune.csv", "tune.svg"
 
 
 class Session:
@@ -109,8 +109,13 @@ class Session:
         self.finish(build)
         return build
 
-    def validate(self, goal: str, component: str | None = None) -> Build:
-        """The first part of `build`. A `component` takes the root's place, with no targets."""
+    def validate(
+        self, goal: str, component: str | None = None, targets: Targets | None = None
+    ) -> Build:
+        """The first part of `build`.
+
+        A `component` takes the root's place, with no targets. `targets` take the manifest's.
+        """
         if self.options.locked and self._lock is None:
             raise mistake(
                 "no-lock", f"there is no {lock.FILE}", help="write it with `mlbuild lock`"
@@ -120,8 +125,9 @@ class Session:
         phases = PHASES[: PHASES.index(goal) + 1]
         implied = ImpliedData(self.manifest, self.plugins, self.target.hasher.digest)
         datasets = implied.datasets_of(self.outline.networks, "train" in phases, self.problems)
+        targets = self.manifest.targets if targets is None else targets
         build = self._build = Build(
-            manifest=replace(implied.manifest, targets={}) if component else implied.manifest,
+            manifest=replace(implied.manifest, targets={} if component else targets),
             target=self.target.path,
             phases=phases,
             networks=self.outline.networks,

@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from mlbuild.schema import Count, Positive, Settings
+from mlbuild.schema import Count, NonNegative, Positive, Settings
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9._+-]{0,79}"
 _BYTES = {"B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
+MOST_TRIALS = 10_000
 NAME_PATTERN = rf"^{_NAME}\Z"
 REQUIREMENT_PATTERN = (
     r"^\s*(>=|<=|>|<)\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)\s*$"
@@ -24,6 +25,7 @@ PortType = Annotated[
     str, Meta(pattern=PORT_PATTERN, description='a type such as "Q(0:1)^{3,32,32}"')
 ]
 Name = Annotated[str, Meta(pattern=NAME_PATTERN, description="text of letters, digits and . _ + -")]
+Names = Annotated[tuple[str, ...], Meta(min_length=1)]
 Coordinates = Annotated[str, Meta(pattern=rf"^{_NAME}:{_NAME}\Z", description='"name:version"')]
 Device = Annotated[str, Meta(pattern=r"^(cpu|cuda(:[0-9]+)?)\Z", description="cpu, cuda or cuda:N")]
 Bound = Annotated[str, Meta(pattern=REQUIREMENT_PATTERN, description='a bound such as ">= 0.97"')]
@@ -48,8 +50,16 @@ class BackendSettings(Settings, frozen=True, kw_only=True):
     device: Device | None = None
     """By default, what each configuration's `context` says."""
     threads: Annotated[int, Meta(ge=1, le=1024)] = 1
+    workers: Annotated[int, Meta(ge=1, le=1024)] = 1
     reproducibility: Literal["native", "portable", "exact"] = "portable"
     python: str | None = None
+
+
+class ExecutorSettings(Settings, frozen=True, kw_only=True):
+    """An executor adds its own keys in a subclass."""
+
+    kind: str = "slurm"
+    """With no `[executor]` at all, it is `local`."""
 
 
 class ComponentSettings(Settings, frozen=True, kw_only=True):
@@ -57,6 +67,8 @@ class ComponentSettings(Settings, frozen=True, kw_only=True):
     """A model to import, in place of an .emadl file."""
     inputs: dict[str, tuple[Count, ...] | PortType] = {}
     files: tuple[str, ...] = ()
+    generics: dict[str, bool | int | float] = {}
+    """In place of the values that its source and its instances give."""
     dataset: str | None = None
     config: str | dict[str, Any] | None = None
     require: dict[str, Bound] = {}
@@ -77,6 +89,42 @@ class TargetSettings(Settings, frozen=True, kw_only=True):
     budget: Budget = Budget()
 
 
+class Growth(Settings, frozen=True, kw_only=True):
+    generics: Names
+    """Each counts blocks. A step adds 1 to the one that gains most."""
+    steps: Count = 8
+    penalty: NonNegative = 0.005
+    """What a doubling of the parameters costs, in the metric's units."""
+
+
+class Scaling(Settings, frozen=True, kw_only=True):
+    depth: Names
+    width: Names
+    steps: Annotated[int, Meta(ge=1, le=16)] = 2
+    """Each doubles the multiply-adds."""
+
+
+class TuneSettings(Settings, frozen=True, kw_only=True, omit_defaults=True):
+    component: str | None = None
+    config: dict[str, Any] = {}
+    generics: dict[str, Any] = {}
+    files: tuple[str, ...] = ()
+    """EMADL2CPP's."""
+    grow: Growth | None = None
+    scale: Scaling | None = None
+    metric: str | None = None
+    goal: float | None = None
+    sampler: Literal["random", "grid", "bayesian", "evolutionary"] = "bayesian"
+    population: Annotated[int, Meta(ge=2)] = 8
+    pruner: Literal["none", "halving", "hyperband"] = "none"
+    rungs: Annotated[int, Meta(ge=2, le=10)] = 3
+    reduction: Annotated[int, Meta(ge=2, le=100)] = 3
+    trials: Annotated[int, Meta(ge=1, le=MOST_TRIALS)] | None = None
+    batch: Count = 4
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    profile: Name = "tuned"
+
+
 class CacheSettings(Settings, frozen=True, kw_only=True):
     remote: str | None = None
     push: bool = False
@@ -89,10 +137,12 @@ class RepositorySettings(Settings, frozen=True, kw_only=True):
 
 
 class Tables(Settings, frozen=True, kw_only=True):
-    """Datasets and targets are checked later, each by the schema of its own kind."""
+    """Datasets, targets and the executor are checked later, each by the schema of its kind."""
 
     project: ProjectSettings
     backend: BackendSettings = BackendSettings()
+    executor: dict[str, Any] | None = None
+    tune: TuneSettings | None = None
     datasets: dict[str, dict[str, Any]] = {}
     components: dict[str, ComponentSettings] = {}
     targets: dict[str, dict[str, Any]] = {}

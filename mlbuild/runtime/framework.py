@@ -69,6 +69,18 @@ class Framework(Device, Calculus, Protocol):
         """`frozen` names the layers that behave in training as they do at inference."""
 
 
+class Group(Protocol):
+    """For data-parallel training: the class `Group` of a generated `group.py`."""
+
+    def __init__(self, device: str, rank: int, size: int, meeting: str) -> None:
+        """`meeting` is the path of a new file that all workers can reach."""
+
+    def sum(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Each summed over the workers in the order of their ranks, wherever they run."""
+
+    def close(self) -> None: ...
+
+
 def no_gpu(device: str, framework: str) -> TrainingError:
     message = f"training is set to use {device}, but {framework} finds no such GPU"
     help = f"train with --device cpu, or install a build of {framework} for CUDA"

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import threading
+from contextlib import ExitStack, closing
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,8 @@ from . import machine
 
 def main(folder: Path) -> int:
     backend = json.loads((folder / "backend.json").read_text("utf-8"))
-    options = _options(folder, backend["device"])
-    if options.events:
+    options = _options(folder, backend)
+    if options.events or options.worker:
         threading.Thread(target=_end_with_parent, daemon=True).start()
     found = machine.describe(backend["reproducibility"], backend["libraries"])
     if missing := [name for name, version in found.items() if version is None]:
@@ -29,29 +30,11 @@ def main(folder: Path) -> int:
 
     # NumPy and the framework read the environment when they are first imported.
     from .framework import TrainingError
-    from .loop import Training
     from .progress import reporter
-    from .receipt import edited_files
 
     report = reporter(options.events)
-    recipe = json.loads((folder / "recipe.json").read_text("utf-8"))
-    setting = {
-        "backend": backend["name"],
-        "code": backend["code"],
-        "device": options.device,
-        "threads": backend["threads"],
-    }
     try:
-        # Under mlbuild, these files have just been checked.
-        edited = [] if options.events else edited_files(folder, options.data)
-        if edited:
-            print(f"warning: {', '.join(edited)} changed, so mlbuild will not adopt these weights")
-        origin = {"environment": setting | found, "edited": edited}
-        framework = framework_for(backend, recipe, options.device)
-        training = Training(framework, recipe, folder, options.data, origin)
-        training.run(options.checkpoint, options.checkpoint_period, report)
-        report({"kind": "result", **training.save(options.output)})
-        options.checkpoint.unlink(missing_ok=True)
+        _train(folder, backend, options, found)
     except TrainingError as failure:
         report(
             {"kind": "error", "code": failure.code, "message": str(failure), "help": failure.help}
@@ -66,6 +49,54 @@ def main(folder: Path) -> int:
     return 0
 
 
+def _train(
+    folder: Path, backend: dict[str, Any], options: argparse.Namespace, found: dict[str, Any]
+) -> None:
+    from .loop import Training
+    from .progress import reporter
+    from .receipt import edited_files
+
+    recipe = json.loads((folder / "recipe.json").read_text("utf-8"))
+    setting = {"backend": backend["name"], "device": options.device}
+    setting |= {key: backend[key] for key in ("code", "threads", "workers")}
+    # Under mlbuild, these files have just been checked.
+    edited = [] if options.events else edited_files(folder, options.data)
+    if edited and not options.worker:
+        print(f"warning: {', '.join(edited)} changed, so mlbuild will not adopt these weights")
+    with ExitStack() as stack:
+        framework, team = _joined(backend, recipe, options, stack)
+        report = reporter(options.events) if team.leads else lambda event: None
+        origin = {"environment": setting | found, "edited": edited}
+        training = Training(framework, recipe, folder, options.data, origin, team)
+        training.run(options.checkpoint, options.checkpoint_period, report)
+    if team.leads:
+        report({"kind": "result", **training.save(options.output)})
+        options.checkpoint.unlink(missing_ok=True)
+
+
+def _joined(
+    backend: dict[str, Any], recipe: dict[str, Any], options: argparse.Namespace, stack: ExitStack
+) -> tuple[Any, Any]:
+    """This worker's framework and team. The first worker on a machine starts the others there."""
+    from .team import Team, started
+
+    if (size := backend["workers"]) == 1:
+        return (framework := framework_for(backend, recipe, options.device)), Team(framework)
+    here, device = size // options.nodes, options.device
+    meeting = options.meeting or options.checkpoint.with_name(f"meeting-{os.urandom(8).hex()}")
+    if not options.worker:
+        meeting.parent.mkdir(parents=True, exist_ok=True)
+        same = [sys.executable, "-B", *sys.argv, "--meeting", str(meeting)]
+        stack.enter_context(started([[*same, "--worker", str(i)] for i in range(1, here)]))
+    if options.nodes == 1:
+        machine.keep_to_loopback()
+    if device != "cpu":
+        device = f"cuda:{int(device.partition(':')[2] or 0) + options.worker}"
+    framework, rank = framework_for(backend, recipe, device), options.node * here + options.worker
+    group = import_module("group").Group(device, rank, size, str(meeting))
+    return framework, Team(framework, rank, size, stack.enter_context(closing(group)))
+
+
 def framework_for(backend: dict[str, Any], recipe: dict[str, Any], device: str) -> Any:
     from .primitives import Exact
 
@@ -76,15 +107,24 @@ def framework_for(backend: dict[str, Any], recipe: dict[str, Any], device: str) 
     return import_module("adapter").Adapter(device, backend["threads"], frozen)
 
 
-def _options(folder: Path, device: str) -> argparse.Namespace:
+def _options(folder: Path, backend: dict[str, Any]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Train this network. An interrupted run resumes.")
-    parser.add_argument("--data", type=Path, default=folder / "data", help="the prepared data")
-    parser.add_argument("--output", type=Path, default=folder / "trained", help="for the results")
-    parser.add_argument("--device", default=device, help="cpu, cuda or cuda:N")
-    parser.add_argument("--checkpoint", type=Path, help="a file; by default in the output folder")
-    parser.add_argument("--checkpoint-period", type=int, default=5, metavar="EPOCHS")
-    parser.add_argument("--events", action="store_true", help="print JSON lines; end with stdin")
+    add = parser.add_argument
+    add("--data", type=Path, default=folder / "data", help="the prepared data")
+    add("--output", type=Path, default=folder / "trained", help="for the results")
+    add("--device", default=backend["device"], help="cpu, cuda or cuda:N")
+    add("--checkpoint", type=Path, help="a file; by default in the output folder")
+    add("--checkpoint-period", type=int, default=5, metavar="EPOCHS")
+    add("--events", action="store_true", help="print JSON lines; end with stdin")
+    add("--nodes", type=int, default=1, help="how many machines share the workers")
+    add("--node", type=int, default=0, help="which of them this is, from 0")
+    add("--meeting", type=Path, help="a new file that all of them can reach")
+    add("--worker", type=int, default=0, help=argparse.SUPPRESS)
     options = parser.parse_args()
+    if not 0 <= options.node < options.nodes or backend["workers"] % options.nodes:
+        parser.error(f"--nodes must divide {backend['workers']} workers, and --node be below it")
+    if options.nodes > 1 and not options.meeting:
+        parser.error("--nodes needs --meeting")
     options.checkpoint = options.checkpoint or options.output / "checkpoint"
     return options
 

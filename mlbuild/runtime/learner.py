@@ -11,16 +11,18 @@ from .metrics import Meter, rounded
 from .randomness import dropout_mask, generator
 from .steps import Steps
 from .targets import Targets
+from .team import Team
 
 
 class Learner:
-    def __init__(self, framework: Device, recipe: Json, data: Dataset) -> None:
+    def __init__(self, framework: Device, recipe: Json, data: Dataset, team: Team) -> None:
+        self._team = team
         self._framework = framework
         self._recipe = recipe
         self._config = recipe["config"]
         self._data = data
         self._objectives = recipe["objectives"]
-        steps = Steps(cast(Calculus, framework), recipe)  # `Exact` has run these already
+        steps = Steps(cast(Calculus, framework), recipe, team)  # `Exact` has run these already
         self.trainable, self.optimizer = steps.trainable, steps.optimizer
         weights, train = self._config["class_weights"], data.splits["train"].labels
         self._targets = {
@@ -57,7 +59,8 @@ class Learner:
             for name, d in self._recipe["dropout"].items()
         }
         targets, shares, _ = self._wanted(labels)
-        batch = (inputs, masks, targets, shares, self.optimizer.scalars(rate, step))
+        own = *map(self._team.part, (inputs, masks, targets)), self._team.shares(shares)
+        batch = *own, self.optimizer.scalars(rate, step)
         loss, self._weights, self._slots = self._compiled_step(
             self._weights, self._slots, *map(self._tensors, batch)
         )

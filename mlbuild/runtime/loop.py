@@ -22,6 +22,7 @@ from .progress import Report
 from .randomness import generator
 from .receipt import write_receipt
 from .schedules import learning_rate
+from .team import Team
 
 SAMPLE_ROWS = 64
 _SECONDS_BETWEEN_CHECKPOINTS = 60
@@ -33,16 +34,17 @@ _DIVERGENCE_HELP = (
 
 class Training:
     def __init__(
-        self, framework: Device, recipe: Json, folder: Path, data: Path, origin: Json
+        self, framework: Device, recipe: Json, folder: Path, data: Path, origin: Json, team: Team
     ) -> None:
         """`origin` goes into the receipt, and a checkpoint of another origin is not resumed."""
         self._recipe = recipe
         self._config = recipe["config"]
         self._folder = folder
+        self._team = team
         self._is_exact = isinstance(framework, Exact)
         self._data = Dataset(data)
         self._identity = {"recipe": recipe["hash"], **origin}
-        self._learner = Learner(framework, recipe, self._data)
+        self._learner = Learner(framework, recipe, self._data, team)
         rows, size = len(self._data.splits["train"]), self._config["batch_size"]
         # A last batch of one row joins the one before, since BatchNorm cannot work on it.
         self._starts = [*range(0, max(rows - (size > 1), 1), size), rows]
@@ -58,7 +60,7 @@ class Training:
         self._learner.load(state.weights, state.slots)
         started = saved = reported = time.monotonic()
         order: Array | None = None
-        with _stop_requests() as stop:
+        with _stop_requests() as requests:
             while state.step < self._steps and not self._has_stalled():
                 epoch, position = divmod(state.step, self._per_epoch)
                 if order is None or position == 0:
@@ -72,7 +74,8 @@ class Training:
                 if position + 1 == self._per_epoch:
                     self._end_epoch(len(order))
                     is_due |= period > 0 and (epoch + 1) % period == 0
-                if stop or (is_due and state.step < self._steps):
+                stop = self._team.anyone(bool(requests))
+                if self._team.leads and (stop or (is_due and state.step < self._steps)):
                     state.weights, state.slots = self._learner.weights(), self._learner.slots()
                     checkpoints.save(checkpoint, state, self._identity)
                     saved = time.monotonic()

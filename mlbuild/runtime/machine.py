@@ -50,6 +50,12 @@ def set_environment(settings: Mapping[str, str], threads: int) -> None:
     os.environ.update(settings)
 
 
+def keep_to_loopback() -> None:
+    """Workers on one machine need not listen on its network."""
+    for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME") if sys.platform != "win32" else ():
+        os.environ[name] = "lo" if sys.platform == "linux" else "lo0"
+
+
 def keep_freed_memory() -> None:
     """Otherwise glibc returns each step's tensors to the system, which must clear them again."""
     if platform.libc_ver()[0] == "glibc":

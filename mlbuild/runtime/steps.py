@@ -3,13 +3,20 @@
 from .framework import Calculus, Json, Tensor, Tensors
 from .losses import output_loss, total_loss
 from .optimizers import Optimizer
+from .team import Team
 
 
 class Steps:
-    def __init__(self, framework: Calculus, recipe: Json) -> None:
+    def __init__(self, framework: Calculus, recipe: Json, team: Team | None = None) -> None:
         self._framework = framework
+        self._team = team
         self._objectives = recipe["objectives"]
         self.trainable = [name for name, p in recipe["parameters"].items() if p["trainable"]]
+        self._statistics = [
+            name
+            for name, p in recipe["parameters"].items()
+            if ".running_" in name and "frozen" not in p
+        ]
         self.optimizer = Optimizer(framework, recipe["config"])
 
     def step(
@@ -30,6 +37,10 @@ class Steps:
         loss, gradients, weights = self._framework.gradients(
             weights, self.trainable, inputs, masks, loss_of
         )
+        if self._team:
+            statistics = {name: weights[name] for name in self._statistics}
+            loss, gradients, statistics = self._team.pooled(loss, gradients, statistics)
+            weights = weights | statistics
         return loss, *self.optimizer.update(weights, gradients, slots, scalars)
 
     def measure(

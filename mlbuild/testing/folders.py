@@ -15,6 +15,7 @@ import safetensors.numpy
 from mlbuild import runtime
 from mlbuild.ir.arithmetic import Array
 from mlbuild.runtime.framework import Framework, Json, Tensors
+from mlbuild.runtime.team import Team
 from mlbuild.testing.models import Arrays
 
 
@@ -68,7 +69,8 @@ def train_folder(
     recipe = json.loads((folder / "recipe.json").read_bytes())
     with imported_from(folder):
         loop = importlib.import_module("runtime.loop")
-        training = loop.Training(framework_of(folder), recipe, folder, folder / "data", {})
+        framework = framework_of(folder)
+        training = loop.Training(framework, recipe, folder, folder / "data", {}, Team(framework))
         training.run(output / "checkpoint", 1, report)
         training.save(output)
     (output / "checkpoint").unlink(missing_ok=True)

@@ -32,7 +32,7 @@ def model_of(folder: Path, text: str) -> Model:
     (folder / "Net.emadl").write_text(text, "utf-8")
     problems = Problems()
     sources = Sources({folder: ["Net.emadl"]}, problems)
-    root = Elaborator(sources, _LAYERS, lambda _: False, problems).root(
+    root = Elaborator(sources, _LAYERS, lambda _: False, problems, {}).root(
         sources.component("Net", None)
     )
     problems.raise_errors()

@@ -20,5 +20,6 @@ def mlbuild_extensions() -> list[Backend]:
         render="mlbuild_torch.rendering:render_model",
         libraries=("torch",),
         environment={"native": _ALWAYS, "portable": _ALWAYS | _PORTABLE, "exact": _ALWAYS},
+        is_data_parallel=True,
     )
     return [backend]

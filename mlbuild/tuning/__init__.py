@@ -1,0 +1,1 @@
+"""`mlbuild tune`: a search in which each trial is an ordinary cached build."""
