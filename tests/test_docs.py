@@ -10,10 +10,9 @@ from mlbuild.lang.layer_calls import signature_of
 from mlbuild.lang.layers import BUILT_IN
 from mlbuild.references import resolve
 from mlbuild_c.platforms import PLATFORMS
+from support.docs import DOCS, examples
 from support.projects import REPOSITORY
 from support.tools import need_module, need_program
-
-DOCS = REPOSITORY / "docs"
 
 
 def layer_table():
@@ -37,9 +36,8 @@ def layer_table():
     return "\n".join(lines) + "\n"
 
 
-def examples(page, language=""):
-    blocks = re.findall(r"^```(\w*)\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.M | re.S)
-    return [text for kind, text in blocks if kind == language]
+def _as_anchors(text):
+    return re.sub(r"(?<!#) ", "-", text.lower().replace("'", ""))
 
 
 def test_the_table_of_layers_is_current():
@@ -88,6 +86,12 @@ def test_the_targets_of_the_manual_verify_the_example(project):
     assert packages["chip"]["kernels"] == "dsp"
 
 
+def test_the_search_of_the_manual_works_in_the_example(project):
+    need_module("optuna"), need_module("torch")
+    project.make_example().append("mlbuild.toml", examples("search.md", "toml")[0])
+    assert project.build("-P", "quick", "-D", "tune.trials=1", "tune").report["tune"]["winner"] == 1
+
+
 def test_the_imports_of_the_manual_work(small):
     need_module("onnxruntime")
     from support.onnx_files import CLASSIFIER, WEIGHTS, onnx_bytes
@@ -120,9 +124,7 @@ def test_every_link_within_the_manual_leads_somewhere():
         ):
             target = page.parent / path if path else page
             assert target.exists(), (page, path)
-            assert (
-                not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text("utf-8").lower()
-            )
+            assert not anchor or f"# {anchor}\n" in _as_anchors(target.read_text("utf-8"))
 
 
 if __name__ == "__main__":

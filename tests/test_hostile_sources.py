@@ -5,9 +5,9 @@ import re
 
 import pytest
 
+from support.docs import examples
 from support.models import network_text
 from test_components import PARTS
-from test_docs import examples
 from test_streams import GAIN, STREAM
 
 

@@ -27,7 +27,8 @@ TABLES = {
     "backend": (
         BackendSettings,
         {"name": ("torch", TRAINING), "device": ("cuda", TRAINING), "threads": (2, TRAINING)}
-        | {"reproducibility": ("native", TRAINING), "python": ("./python", NOTHING)},
+        | {"reproducibility": ("native", TRAINING), "python": ("./python", NOTHING)}
+        | {"workers": None},
     ),
     "datasets.points": (
         Csv,
@@ -119,6 +120,8 @@ def test_every_table_of_the_manifest_is_covered_or_cannot_change_a_result():
         "cache",
         "repository",
         "dependencies",
+        "executor",
+        "tune",
     }
 
 

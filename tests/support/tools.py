@@ -14,6 +14,11 @@ def _lacking(reason):
     pytest.skip(reason, allow_module_level=True)
 
 
+def need(condition, reason):
+    if not condition:
+        _lacking(reason)
+
+
 def need_program(name):
     return shutil.which(name) or _lacking(f"{name} is not installed")
 
