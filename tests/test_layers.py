@@ -116,6 +116,7 @@ def test_stacked_bidirectional_recurrence_and_its_state(torch, tmp_path, cell):
         ("Split(n=2) -> [1]", lambda x: x[:, 2:]),
         ("ArgMax()", lambda x: x.argmax(-1)),
         ("LeakyRelu()", lambda x: x.clip(0)),
+        ("Rescale(factor=2.5, offset=-3)", lambda x: 2.5 * x - 3),
         ("Softmax()", lambda x: np.exp(x) / np.exp(x).sum(-1, keepdims=True)),
     ],
 )

@@ -94,14 +94,14 @@ def hardware(build: Build, device: str) -> dict[str, str]:
     site = executor.kind.site(executor.settings)
     is_native = training_environment(build)["reproducibility"] == "native"
     found = {"platform": site} if site and is_native else {}
-    return found | ({} if device == "cpu" else {"gpu": site or _gpus()})
+    return found | ({} if device == "cpu" else {"gpu": site or gpus() or "unknown"})
 
 
 @functools.cache
-def _gpus() -> str:
+def gpus() -> str:
     """Their models and drivers, as far as they can be told."""
     query = ("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader")
-    return "; ".join(_output_of(*query).splitlines()) or "unknown"
+    return "; ".join(_output_of(*query).splitlines())
 
 
 def _output_of(*command: str) -> str:

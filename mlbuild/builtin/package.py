@@ -1,5 +1,6 @@
 """The action that has a target write its package, and then archives it."""
 
+import dataclasses
 import json
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from mlbuild.builtin.provenance import now, statement
 from mlbuild.diagnostics import byte_size, listing, mistake
 from mlbuild.references import resolve
 from mlbuild.runtime.dataset import Dataset
+
+_SIZES = {"flash": "flash", "ram": "RAM"}
 
 
 def package(context: Context) -> dict[str, Any]:
@@ -33,6 +36,7 @@ def package(context: Context) -> dict[str, Any]:
     if in_floats := [layer for own in facts.get("float_layers", {}).values() for layer in own]:
         words += f"; in float32: {listing(in_floats, most=4)}"
     summary = f"{words}   sha256 {digest[:8]}".strip()
+    facts |= _by_layer(_estimated(bundle, params) if params["estimate"] else {})
     return {"summary": summary, "path": f"{stem}.tar", "sha256": digest, **facts}
 
 
@@ -48,9 +52,18 @@ def check(context: Context) -> None:
 
 
 def estimate(context: Context) -> dict[str, Any]:
-    facts = resolve(context.params["estimate"])(bundle_of(_model(context), context))
+    facts = _estimated(bundle_of(_model(context), context), context.params)
     sizes = {key: facts[key] for key in _SIZES}
-    return {"summary": f"at least {spell_sizes(sizes)}", **sizes}
+    return {"summary": f"at least {spell_sizes(sizes)}", **sizes} | _by_layer(facts)
+
+
+def _estimated(bundle: Bundle, params: dict[str, Any]) -> dict[str, Any]:
+    return dict(resolve(params["estimate"])(dataclasses.replace(bundle, trained={})))
+
+
+def _by_layer(facts: dict[str, Any]) -> dict[str, Any]:
+    """For report.html."""
+    return {"private": {"layers": facts.get("layers", {})}}
 
 
 def spell_sizes(facts: dict[str, Any]) -> str:
@@ -73,9 +86,6 @@ def bundle_of(model: Model, context: Context) -> Bundle:
             )
     settings = msgspec.convert(params["settings"], resolve(params["schema"]))
     return Bundle(params["name"], params["version"], model, trained, settings)
-
-
-_SIZES = {"flash": "flash", "ram": "RAM"}
 
 
 def classes_in(description: Path) -> dict[str, list[str]]:

@@ -12,7 +12,7 @@ from mlbuild.builtin.training_plan import AS_IT_IS
 from mlbuild.engine.task import Requirement
 from mlbuild.project.libraries import needed_versions
 from mlbuild.project.outline import ELABORATION
-from mlbuild.references import spell
+from mlbuild.references import Reference, spell
 
 
 def check(build: Build) -> Iterator[Diagnostic | Task]:
@@ -63,9 +63,10 @@ def _check_root(build: Build, name: str) -> Iterator[Diagnostic | Task]:
         require = target.settings.require
         yield from requirements.unknown_metrics(require, measured - {"loss"}, (*at, "require"))
     if target.kind.check:
-        yield _check_task(build, name, spell(target.kind.check))
-    if target.kind.estimate and _budget(build, name):
-        yield _size_task(build, name, spell(target.kind.estimate))
+        yield _task_before_weights(build, name, "check", "check", target.kind.check)
+    if target.kind.estimate and (budget := _budget(build, name)):
+        task = _task_before_weights(build, name, "size", "estimate", target.kind.estimate)
+        yield msgspec.structs.replace(task, requirements=budget)
 
 
 def _libraries(build: Build, name: str) -> dict[str, str]:
@@ -86,24 +87,14 @@ def _recipe(network: str) -> dict[str, Source | Output]:
     return {f"recipe of {network}": Output(ELABORATION, f"networks/{network}.json", derived=True)}
 
 
-def _check_task(build: Build, name: str, check: str) -> Task:
+def _task_before_weights(build: Build, name: str, verb: str, role: str, code: Reference) -> Task:
+    """`role` names both the target's function and the action that calls it."""
     return Task(
-        name=f"check:{name}",
-        action="mlbuild.builtin.package:check",
-        params=emit_params(build, name) | {"check": check},
+        name=f"{verb}:{name}",
+        action=f"mlbuild.builtin.package:{role}",
+        params=emit_params(build, name) | {role: spell(code)},
         inputs=_model(build, name),
-        uses=(check,),
-    )
-
-
-def _size_task(build: Build, name: str, estimate: str) -> Task:
-    return Task(
-        name=f"size:{name}",
-        action="mlbuild.builtin.package:estimate",
-        params=emit_params(build, name) | {"estimate": estimate},
-        inputs=_model(build, name),
-        uses=(estimate,),
-        requirements=_budget(build, name),
+        uses=(spell(code),),
     )
 
 
@@ -117,12 +108,13 @@ def package_task(build: Build, name: str) -> Task:
     inputs = _model(build, name) | trained_inputs(build, name, networks)
     for network in (each for each in networks if each in build.trained):
         inputs |= _recipe(network)
+    estimate = target.kind.estimate and spell(target.kind.estimate)
     return Task(
         name=f"package:{name}",
         action="mlbuild.builtin.package:package",
-        params=emit_params(build, name),
+        params=emit_params(build, name) | {"estimate": estimate},
         inputs=inputs,
-        uses=(spell(target.kind.emit),),
+        uses=(spell(target.kind.emit), *filter(None, [estimate])),
         is_shared=True,
         output="packages",
         report=("packages", name),

@@ -8,9 +8,9 @@ from typing import Any
 
 from mlbuild.builtin import adoption
 from mlbuild.cli.arguments import Parser, command_parser
-from mlbuild.cli.console import Console
 from mlbuild.diagnostics import Place, listing, mistake
 from mlbuild.project.session import Session
+from mlbuild.reporting.console import Console
 
 IS_BUILD = True
 

@@ -9,6 +9,7 @@ from mlbuild import __version__
 from mlbuild.diagnostics import mistake, suggest
 from mlbuild.engine.task import Runs
 from mlbuild.project.options import Options
+from mlbuild.reporting.layout import wrapped
 
 LIFECYCLE = {
     "clean": "remove what mlbuild wrote under target/",
@@ -21,7 +22,7 @@ LIFECYCLE = {
     "deploy": "publish them to the remote repository too",
 }
 COMMANDS = {
-    "init": "write a new plugin, or the manifest for a project of emadl-maven-plugin",
+    "init": "start a project: from your data, from a pom.xml, or with made-up data; or a plugin",
     "describe": "show a component's layers, shapes and parameters",
     "predict": "run the trained model on the rows of a file",
     "tune": "search for the best configuration and generics, and write them as a profile",
@@ -33,15 +34,23 @@ COMMANDS = {
     "adopt": "pin weights that a generated train.py gave on another machine",
     "cache": "show the size of the cache, or shrink it",
     "plugins": "list what each plugin provides, and those that are broken",
+    "doctor": "try each backend, compiler, emulator and GPU, and say how to get the rest",
+    "schema": "print the manifest's JSON Schema, for editors",
+    "completion": "print the script that completes commands in a shell",
 }
 _TRAINING: dict[str | None, Runs] = {None: "if-needed", "y": "always", "n": "never"}
 
 
+class _Formatter(argparse.HelpFormatter):
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        """Keeps the lines, and wraps each under its own start. An example stays whole."""
+        return text if text.startswith("example:") else wrapped(text, width)
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str, epilog: str, usage: str | None = None) -> None:
-        formatter = argparse.RawDescriptionHelpFormatter
         super().__init__(
-            prog, usage, description, epilog, [], formatter, add_help=False, allow_abbrev=False
+            prog, usage, description, epilog, [], _Formatter, add_help=False, allow_abbrev=False
         )
 
     def error(self, message: str) -> NoReturn:
@@ -52,6 +61,14 @@ def command_parser(name: str, example: str) -> Parser:
     return Parser(f"mlbuild {name}", COMMANDS[name], f"example:\n  {example}")
 
 
+def phase_parser(name: str) -> Parser:
+    """Only for its help."""
+    description = f"{LIFECYCLE[name]}; for the options, see `mlbuild --help`"
+    example = "clean verify" if name == "clean" else f"-C example_project -P quick {name}"
+    usage = f"mlbuild [options] {name}"
+    return Parser(f"mlbuild {name}", description, f"example:\n  mlbuild {example}", usage)
+
+
 def _job_count(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError("give a whole number from 1")
@@ -60,8 +77,8 @@ def _job_count(text: str) -> int:
 
 def common_parser() -> Parser:
     lines = ["phases; each runs those before it, and several can be named:"]
-    lines += [f"  {name:11}{text}" for name, text in LIFECYCLE.items()]
-    lines += ["", "other commands:", *(f"  {name:11}{text}" for name, text in COMMANDS.items())]
+    lines += [f"  {name:12}{text}" for name, text in LIFECYCLE.items()]
+    lines += ["", "other commands:", *(f"  {name:12}{text}" for name, text in COMMANDS.items())]
     epilog = "example:\n  mlbuild -C example_project -P quick clean verify"
     parser = Parser("mlbuild", "\n".join(lines), epilog, "mlbuild [options] COMMAND...")
     add = parser.add_argument
@@ -121,7 +138,9 @@ def project_options(given: argparse.Namespace) -> Options:
 def check_phases(words: Sequence[str]) -> None:
     if not words:
         raise mistake(
-            "usage", "no command was given", help="try `mlbuild verify` or `mlbuild --help`"
+            "usage",
+            "no command was given",
+            help="try `mlbuild init`, `mlbuild verify` or `mlbuild --help`",
         )
     for word in words:
         if word.startswith("-"):

@@ -4,12 +4,12 @@ import argparse
 from typing import Any
 
 from mlbuild.cli.arguments import Parser, command_parser
-from mlbuild.cli.console import Console
 from mlbuild.diagnostics import byte_size, mistake, warning
 from mlbuild.engine import garbage
 from mlbuild.engine.store import Store
 from mlbuild.project.session import Session, cache_folder
 from mlbuild.project.settings import size_in_bytes
+from mlbuild.reporting.console import Console
 
 IS_BUILD = False
 

@@ -1,7 +1,6 @@
 """`mlbuild describe`: what a component is made of. It reads no data and makes no weights."""
 
 import argparse
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,16 +8,16 @@ import msgspec
 
 from mlbuild.builtin.package import spell_sizes
 from mlbuild.cli.arguments import Parser, command_parser
-from mlbuild.cli.console import Console
-from mlbuild.cli.tables import table_lines
 from mlbuild.diagnostics import mistake, plural
-from mlbuild.ir.graph import Graph, multiply_adds
+from mlbuild.ir.layer_table import LayerRow, layer_table
 from mlbuild.ir.model import Model
 from mlbuild.ir.ops import spell_shape
 from mlbuild.project.bundle import Bundle
 from mlbuild.project.outline import ELABORATION
 from mlbuild.project.session import Session
 from mlbuild.references import resolve, spell
+from mlbuild.reporting.console import Console
+from mlbuild.reporting.layout import table_lines
 
 IS_BUILD = False
 
@@ -34,7 +33,7 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
         session.elaborate(given.component, only_describes=True)
     session.stop_at_errors()
     model = read_model(session)
-    layers = {name: _layers(network.graph) for name, network in model.networks.items()}
+    layers = {name: layer_table(network.graph) for name, network in model.networks.items()}
     sizes = _sizes(session)
     if not console.as_json:
         console.write("\n".join(_lines(model, layers, sizes)))
@@ -42,7 +41,8 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
         side: {port.name: port.spell_type() for port in ports}
         for side, ports in (("inputs", model.inputs), ("outputs", model.outputs))
     }
-    return {"root": {"name": model.name, **ports}, "layers": layers, "sizes": sizes}
+    root = {"name": model.name, **ports}
+    return {"root": root, "layers": msgspec.to_builtins(layers), "sizes": sizes}
 
 
 def read_model(session: Session, target: str | None = None) -> Model:
@@ -50,8 +50,7 @@ def read_model(session: Session, target: str | None = None) -> Model:
     if not session.runs or ELABORATION not in session.engine.results:
         raise mistake("missing-key", "this project has no root", ("project",), "name one with -r")
     file = session.outline.roots[target].file if target else "model.json"
-    content = (session.engine.folder_of(ELABORATION) / file).read_bytes()
-    return msgspec.json.decode(content, type=Model)
+    return msgspec.json.decode(session.engine.read(ELABORATION, file), type=Model)
 
 
 def _sizes(session: Session) -> dict[str, dict[str, Any]]:
@@ -66,23 +65,8 @@ def _sizes(session: Session) -> dict[str, dict[str, Any]]:
     }
 
 
-def _layers(graph: Graph) -> dict[str, dict[str, Any]]:
-    layers: dict[str, dict[str, Any]] = {}
-    shapes, uncounted = (
-        graph.shapes(),
-        {name for name, p in graph.parameters.items() if p.trainable},
-    )
-    for node in graph.nodes:
-        layer = layers.setdefault(node.layer, {"shape": (), "parameters": 0, "multiply_adds": 0})
-        layer["shape"] = node.shape
-        layer["parameters"] += sum(math.prod(shapes[name]) for name in uncounted & {*node.inputs})
-        layer["multiply_adds"] += multiply_adds(node, shapes)
-        uncounted -= {*node.inputs}
-    return layers
-
-
 def _lines(
-    model: Model, layers: dict[str, dict[str, dict[str, Any]]], sizes: dict[str, dict[str, Any]]
+    model: Model, layers: dict[str, dict[str, LayerRow]], sizes: dict[str, dict[str, Any]]
 ) -> Iterator[str]:
     yield model.name
     rows = [("in", port.name, port.spell_type()) for port in model.inputs]
@@ -93,20 +77,19 @@ def _lines(
         ]
     yield from table_lines(rows, text_columns=3)
     for name, table in layers.items():
-        parameters, work = (
-            sum(row[key] for row in table.values()) for key in ("parameters", "multiply_adds")
-        )
+        parameters = sum(row.parameters for row in table.values())
+        work = sum(row.multiply_adds for row in table.values())
         yield f"\n{name}: {plural(parameters, 'parameter')}, {plural(work, 'multiply-add')}"
         header = ["layer", "output", "parameters", "multiply-adds"]
         header += [f"{target} {word}" for target in sizes for word in ("flash", "RAM")]
         body = []
         for layer, row in table.items():
-            counts = [row["parameters"], row["multiply_adds"]]
+            counts = [row.parameters, row.multiply_adds]
             for target in sizes.values():
                 own = target["layers"].get(name, {}).get(layer, {})  # one that is fused has none
                 counts += [own.get("flash"), own.get("ram")]
             cells = ("" if count is None else f"{count:,}" for count in counts)
-            body.append([layer, spell_shape(row["shape"]), *cells])
+            body.append([layer, spell_shape(row.shape), *cells])
         yield from table_lines([header, *body], text_columns=2)
     if sizes:
         yield "\ntargets, before code and stack"

@@ -7,8 +7,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from mlbuild.cli.arguments import Parser, command_parser
-from mlbuild.cli.console import Console
-from mlbuild.cli.diagnostics import printable
 from mlbuild.cli.diff_sides import Side, read_side
 from mlbuild.diagnostics import listing, mistake, plural
 from mlbuild.ir.differences import (
@@ -22,6 +20,8 @@ from mlbuild.ir.joining import joined, obstacles
 from mlbuild.ir.model import Model
 from mlbuild.ir.ports import Port
 from mlbuild.project.session import Session
+from mlbuild.reporting.console import Console
+from mlbuild.reporting.diagnostics import printable
 
 IS_BUILD = False
 _MOST_OF_AN_ASPECT = 20

@@ -5,9 +5,9 @@ from typing import Any
 
 from mlbuild.builtin.inspection import inspect_archive
 from mlbuild.cli.arguments import Parser, command_parser
-from mlbuild.cli.console import Console
-from mlbuild.cli.diagnostics import printable
 from mlbuild.project.session import Session
+from mlbuild.reporting.console import Console
+from mlbuild.reporting.diagnostics import printable
 
 IS_BUILD = False
 

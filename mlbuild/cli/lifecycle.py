@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mlbuild.cli.console import Console
 from mlbuild.diagnostics import mistake
 from mlbuild.hookspecs import PHASES
 from mlbuild.project.dependencies import repositories
 from mlbuild.project.publishing import published_files
 from mlbuild.project.session import Session
+from mlbuild.reporting.console import Console
 
 
 def run(session: Session, console: Console, words: Sequence[str]) -> dict[str, Any]:

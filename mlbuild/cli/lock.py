@@ -4,9 +4,9 @@ import argparse
 from typing import Any
 
 from mlbuild.cli.arguments import Parser, command_parser
-from mlbuild.cli.console import Console
 from mlbuild.project.lock import FILE, check_replaceable, write_lock
 from mlbuild.project.session import Session
+from mlbuild.reporting.console import Console
 
 IS_BUILD = True
 

@@ -10,18 +10,29 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mlbuild.cli import github, lifecycle, old_options
-from mlbuild.cli.arguments import COMMANDS, check_phases, common_parser, project_options
-from mlbuild.cli.console import Console
-from mlbuild.cli.junit import junit_xml
+from mlbuild.cli import lifecycle, old_options
+from mlbuild.cli.arguments import (
+    COMMANDS,
+    LIFECYCLE,
+    check_phases,
+    common_parser,
+    phase_parser,
+    project_options,
+)
 from mlbuild.diagnostics import ProjectError, error
 from mlbuild.project.options import Options
-from mlbuild.project.report import make_report
-from mlbuild.project.session import JUNIT, REPORT, Session
+from mlbuild.project.session import JUNIT, PAGE, REPORT, Session
+from mlbuild.reporting import github
+from mlbuild.reporting.console import Console
+from mlbuild.reporting.json_report import make_report
+from mlbuild.reporting.junit import junit_xml
+from mlbuild.reporting.page import report_page
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if "_ARGCOMPLETE" in os.environ:
+        importlib.import_module("mlbuild.cli.completion").complete()
     parser = common_parser()
     try:
         old_options.refuse_gone(arguments)
@@ -48,7 +59,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 is_build = command.IS_BUILD
                 extras = command.run(session, console, own)
             elif given.help:
-                parser.print_help()
+                phases = [word for word in words if word in LIFECYCLE]
+                (phase_parser(phases[-1]) if phases else parser).print_help()
                 return 0
             else:
                 words = old_options.phases(session, words, given.compiles)
@@ -87,7 +99,8 @@ def _report(session: Session, extras: dict[str, Any]) -> str:
 
 def _write_reports(session: Session, extras: dict[str, Any]) -> None:
     report = f"{_report(session, extras)}\n".encode()
-    session.target.write_reports({REPORT: report, JUNIT: junit_xml(session)})
+    reports = {REPORT: report, JUNIT: junit_xml(session), PAGE: report_page(session)}
+    session.target.write_reports(reports)
 
 
 @contextmanager

@@ -8,14 +8,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from mlbuild.cli.arguments import Parser, command_parser
-from mlbuild.cli.console import Console
-from mlbuild.cli.diagnostics import printable
 from mlbuild.diagnostics import BuildError, ProjectError
 from mlbuild.hookspecs import API_VERSION
 from mlbuild.project.extensions import NOUNS, spellings
 from mlbuild.project.overlays import find_folder, overlay
 from mlbuild.project.plugins import Loaded, Plugins, clash
 from mlbuild.project.session import Session
+from mlbuild.reporting.console import Console
+from mlbuild.reporting.diagnostics import printable
 
 IS_BUILD = False
 

@@ -13,7 +13,6 @@ import safetensors.numpy
 
 from mlbuild.builtin.running import copy_files
 from mlbuild.cli.arguments import Parser, command_parser
-from mlbuild.cli.console import Console
 from mlbuild.cli.describe import read_model
 from mlbuild.cli.prediction_inputs import read_prediction_inputs
 from mlbuild.diagnostics import mistake, plural, suggest
@@ -25,6 +24,7 @@ from mlbuild.ir.reference import evaluate
 from mlbuild.project.build import Build
 from mlbuild.project.session import Session
 from mlbuild.references import resolve, spell
+from mlbuild.reporting.console import Console
 
 IS_BUILD = True
 _ROWS_AT_ONCE = 16

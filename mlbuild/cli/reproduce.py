@@ -8,12 +8,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from mlbuild.cli.arguments import Parser, command_parser
-from mlbuild.cli.console import Console
 from mlbuild.diagnostics import BuildError, Diagnostic, error, mistake
 from mlbuild.engine.task import Runs
 from mlbuild.project import lock
-from mlbuild.project.report import make_report
 from mlbuild.project.session import Session
+from mlbuild.reporting.console import Console
+from mlbuild.reporting.json_report import make_report
 
 IS_BUILD = False
 _HELP = {

@@ -4,11 +4,11 @@ import argparse
 from typing import Any
 
 from mlbuild.cli.arguments import Parser, command_parser
-from mlbuild.cli.console import Console, task_label
-from mlbuild.cli.diagnostics import printable
 from mlbuild.engine.scheduler import TaskRun
 from mlbuild.hookspecs import PHASES
 from mlbuild.project.session import Session
+from mlbuild.reporting.console import Console, task_label
+from mlbuild.reporting.diagnostics import printable
 
 IS_BUILD = False
 

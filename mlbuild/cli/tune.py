@@ -5,14 +5,14 @@ import shlex
 from typing import TYPE_CHECKING, Any
 
 from mlbuild.cli.arguments import Parser, command_parser
-from mlbuild.cli.console import Console
-from mlbuild.cli.diagnostics import printable
-from mlbuild.cli.tables import table_lines
 from mlbuild.diagnostics import plural
 from mlbuild.documents import spell_value
 from mlbuild.engine.task import Event
 from mlbuild.project.libraries import needed_versions
 from mlbuild.project.session import Session
+from mlbuild.reporting.console import Console
+from mlbuild.reporting.diagnostics import printable
+from mlbuild.reporting.layout import table_lines
 
 if TYPE_CHECKING:
     from mlbuild.tuning.trials import Trial
@@ -43,14 +43,14 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
     winner, front = study.run()
     metric, trials = study.search.metric, study.search.trials
     if not console.as_json:
-        header = ["", "trial", "settings", metric, "parameters", "multiply-adds"]
+        header = ["trial", "settings", metric, "parameters", "multiply-adds"]
         rows = [
-            ["*" * (t is winner), str(t.number), _settings(t), f"{t.metrics[metric]:.4g}"]
+            [f"{t.number}{' *' * (t is winner)}", _settings(t), f"{t.metrics[metric]:.4g}"]
             + [f"{count:,}" for count in (t.parameters, t.multiply_adds)]
             for t in sorted({*front, winner}, key=lambda t: (t.parameters, t.number))
         ]
         console.write(f"\nThe front of validation {metric} against size:")
-        console.write("\n".join(map(printable, table_lines([header, *rows], 3))))
+        console.write("\n".join(map(printable, table_lines([header, *rows], 2))))
     trainings = plural(sum(trial.trainings for trial in trials), "training")
     console.say(
         f"{plural(len(trials), 'trial')}, {trainings}; see {session.target.path.name}/tune.*"

@@ -43,7 +43,7 @@ class Columns:
         names = {name for each in wanted.values() for name in each}
         if getattr(self._settings, "header", None) is False and len(names) == len(header):
             header = sorted(names, key=int)  # the same positions, less those of the labels
-        return {field: self._find(tuple(each), header, at) for field, each in wanted.items()}
+        return {field: self.find(tuple(each), header, at) for field, each in wanted.items()}
 
     def _assign(self, header: Sequence[str], at: Place) -> dict[str, list[int]]:
         settings, fields, key = self._settings, self._request.fields, self._request.key
@@ -64,15 +64,15 @@ class Columns:
             raise mistake("missing-key", message, key, help)
 
         assigned = {
-            f.name: self._find(given[f.name], header, at) for f in fields if f.role != "input"
+            f.name: self.find(given[f.name], header, at) for f in fields if f.role != "input"
         }
         answers = {index for field in labels for index in assigned[field.name]}
         taken = {
-            *self._find(settings.ignore, header, at),
+            *self.find(settings.ignore, header, at),
             *(i for x in assigned.values() for i in x),
         }
         for field in inputs:
-            assigned[field.name] = self._find(given.get(field.name, ()), header, at, taken)
+            assigned[field.name] = self.find(given.get(field.name, ()), header, at, taken)
         taken.update(*assigned.values())
         left = [index for index in range(len(header)) if index not in taken]
         for field in rest:
@@ -112,7 +112,7 @@ class Columns:
                 raise mistake("unknown-port", message, (*at, port), suggest(port, names))
         return {names[port]: columns for port, columns in given.items()}
 
-    def _find(
+    def find(
         self, names: Names, header: Sequence[str], at: Place, taken: Collection[int] = ()
     ) -> list[int]:
         """A pattern, with `*`, passes over what is `taken`. A number is a position, from 1."""

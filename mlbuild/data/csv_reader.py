@@ -4,6 +4,7 @@ import codecs
 import csv
 import itertools
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -19,6 +20,21 @@ _Line = tuple[int, list[str]]
 
 
 def read(request: Request) -> Iterator[Rows]:
+    columns = Columns(request)
+    for part in request.parts:
+        with _opened(part, request) as file:
+            yield from _File(request, part).read(file, columns)
+
+
+def first_rows(request: Request, count: int) -> tuple[Layout, list[_Line]]:
+    """Of the first file, as text with their lines."""
+    with _opened(part := request.parts[0], request) as file:
+        layout, records = _File(request, part).cells(file)
+        return layout, list(itertools.islice(records, count))
+
+
+@contextmanager
+def _opened(part: Part, request: Request) -> Iterator[Iterator[str]]:
     settings: Csv = request.settings
     try:
         name = codecs.lookup(settings.encoding).name
@@ -26,36 +42,33 @@ def read(request: Request) -> Iterator[Rows]:
     except LookupError:
         message, at = f"`{settings.encoding}` is not an encoding", (*request.key, "encoding")
         raise mistake("wrong-value", message, at, 'try "utf-8", "utf-16" or "cp1252"') from None
-    columns = Columns(request)
-    for part in request.parts:
-        try:
-            with part.path.open(
-                encoding="utf-8-sig" if name == "utf-8" else name, newline=""
-            ) as file:
-                yield from _File(request, part, columns).read(file)
-        except UnicodeError:
-            help = 'save it as "CSV UTF-8", or set encoding = "cp1252", "utf-16" or the like'
-            message = f"this file is not {settings.encoding} text"
-            raise mistake("encoding", message, Place(str(part.path)), help) from None
+    try:
+        with part.path.open(encoding="utf-8-sig" if name == "utf-8" else name, newline="") as file:
+            yield file
+    except UnicodeError:
+        help = 'save it as "CSV UTF-8", or set encoding = "cp1252", "utf-16" or the like'
+        message = f"this file is not {settings.encoding} text"
+        raise mistake("encoding", message, Place(str(part.path)), help) from None
 
 
 class _File:
-    def __init__(self, request: Request, part: Part, columns: Columns) -> None:
+    def __init__(self, request: Request, part: Part) -> None:
         self._request = request
         self._split = part.split
         self._name = str(part.path)
-        self._columns = columns
 
-    def read(self, lines: Iterator[str]) -> Iterator[Rows]:
-        settings = self._request.settings
+    def cells(self, lines: Iterator[str]) -> tuple[Layout, Iterator[_Line]]:
         start = list(itertools.islice(lines, _LINES_FOR_LAYOUT))
-        layout = find_layout(start, settings, self._name)
-        assigned = self._columns.assign(layout.names, Place(self._name, layout.header_line))
-        numerals = Numerals(settings.decimal, layout.delimiter)
-        records = self._records(itertools.chain(start[layout.lines_before_data :], lines), layout)
-        count = max(
-            1, self._request.rows_at_once // 8
-        )  # a cell as text is far larger than a number
+        layout = find_layout(start, self._request.settings, self._name)
+        rest = itertools.chain(start[layout.lines_before_data :], lines)
+        return layout, self._records(rest, layout)
+
+    def read(self, lines: Iterator[str], columns: Columns) -> Iterator[Rows]:
+        layout, records = self.cells(lines)
+        assigned = columns.assign(layout.names, Place(self._name, layout.header_line))
+        numerals = Numerals(self._request.settings.decimal, layout.delimiter)
+        # A cell as text is far larger than a number.
+        count = max(1, self._request.rows_at_once // 8)
         while batch := list(itertools.islice(records, count)):
             yield self._rows(batch, layout.names, assigned, numerals)
         numerals.finish()

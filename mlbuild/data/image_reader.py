@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -34,12 +35,12 @@ def read(request: Request) -> Iterator[Rows]:
             "shape-mismatch", f"a folder of images cannot feed {found}", request.key, help
         )
     for part in request.parts:
-        for split, items in _by_split(part, request, needs_labels=bool(others)).items():
+        for split, items in by_split(part, request, needs_labels=bool(others)).items():
             for first in range(0, len(items), request.rows_at_once):
                 yield _rows(split, items[first : first + request.rows_at_once], request)
 
 
-def _by_split(part: Part, request: Request, needs_labels: bool) -> dict[str, list[_Item]]:
+def by_split(part: Part, request: Request, needs_labels: bool) -> dict[str, list[_Item]]:
     """The folder holds a folder for each class, or `train` and `test` folders that do."""
     if not part.path.is_dir():
         return {part.split: [_Item(part.path, "")]}
@@ -79,19 +80,25 @@ def _rows(split: str, items: list[_Item], request: Request) -> Rows:
 def pixels_for(path: Path, field: Field, fit: str) -> Array:
     *channels, height, width = field.shape
     mode = _MODES[channels[0] if channels else 1]
-    try:
-        with Image.open(path) as opened:
-            image = _converted(ImageOps.exif_transpose(opened), mode)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as failure:
-        fault = "it is not one" if isinstance(failure, UnidentifiedImageError) else failure
-        message, at = f"cannot read this as an image: {fault}", Place(str(path))
-        raise mistake("unreadable-file", message, at, "replace or remove it") from None
+    with opened(path) as original:
+        image = _converted(ImageOps.exif_transpose(original), mode)
     resize = ImageOps.fit if fit == "crop" else Image.Image.resize
     pixels = np.asarray(resize(image, (width, height), Image.Resampling.BILINEAR))
     if field.range and field.range != (0, 255):
         low, high = field.range
         pixels = pixels * ((high - low) / 255) + low
     return np.moveaxis(pixels.reshape(height, width, -1), -1, 0).reshape(field.shape)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            yield image
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as failure:
+        fault = "it is not one" if isinstance(failure, UnidentifiedImageError) else failure
+        message, at = f"cannot read this as an image: {fault}", Place(str(path))
+        raise mistake("unreadable-file", message, at, "replace or remove it") from None
 
 
 def _converted(image: Image.Image, mode: str) -> Image.Image:

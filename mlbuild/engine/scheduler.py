@@ -74,6 +74,12 @@ class Engine:
         """Where to read the files of a task that has run."""
         return self._runner.folder_of(task)
 
+    def read(self, task: str, file: str) -> bytes:
+        """One file of a task that has run. If it is up to date, its others are not hashed again."""
+        if self.runs[task].outcome == "up-to-date":
+            return (self._target.path / self.results[task].folder / file).read_bytes()
+        return (self.folder_of(task) / file).read_bytes()
+
     def publish(self, phases: Collection[str]) -> None:
         has_news = any(run.outcome != "up-to-date" for run in self.runs.values())
         if has_news or not self._target.is_current(self.results, phases):

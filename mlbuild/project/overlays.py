@@ -49,7 +49,7 @@ def find_folder(options: Options) -> tuple[Path, Path | None]:
     if options.models or options.root:
         return start, None
     message = f"there is no mlbuild.toml, mlbuild.yaml or [tool.mlbuild] in {start} or above it"
-    help = "go to a project, name one with -C, or give sources and a root with -m and -r"
+    help = "go to a project, name one with -C, or start one with `mlbuild init`"
     raise mistake("no-manifest", message, help=help)
 
 
@@ -60,7 +60,7 @@ def manifests_in(folder: Path) -> list[Path]:
 def overlay(folder: Path, path: Path | None, options: Options) -> Overlaid:
     base = _read(path) if path else _implied(options)
     layers = [base, *(_profile(name, base, folder) for name in options.profiles)]
-    layers += [_from_command_line(*_definition(text)) for text in options.definitions]
+    layers += map(definition, options.definitions)
     for key, value in _flags(options).items():
         layers.append(_from_command_line(key, value))
     layers.append(_from_command_line((), options.over))
@@ -74,10 +74,22 @@ def overlay(folder: Path, path: Path | None, options: Options) -> Overlaid:
     return Overlaid(folder, data, overrides, layers)
 
 
+def profile_names(options: Options) -> list[str]:
+    folder, path = find_folder(options)
+    return [*(_profile_tables(_read(path)) if path else ()), *_profile_files(folder)]
+
+
+def _profile_tables(base: Document) -> dict[str, Any]:
+    return found if isinstance(found := base.data.get("profiles"), dict) else {}
+
+
+def _profile_files(folder: Path) -> dict[str, Path]:
+    return {path.stem: path for path in folder.glob(f"{PROFILES}/*.toml")}
+
+
 def _profile(name: str, base: Document, folder: Path) -> Document:
     """A table of the manifest, or a file of its own."""
-    tables = found if isinstance(found := base.data.get("profiles"), dict) else {}
-    files = {path.stem: path for path in folder.glob(f"{PROFILES}/*.toml")}
+    tables, files = _profile_tables(base), _profile_files(folder)
     if name in files and name in tables:
         message = f"the manifest has a profile `{name}` too"
         raise mistake("duplicate-name", message, Place(str(files[name])), "keep one of them")
@@ -146,7 +158,12 @@ def _from_command_line(key: Key, value: Any) -> Document:
     return Document(value, lambda _: Place(COMMAND_LINE))
 
 
-def _definition(text: str) -> tuple[Key, Any]:
+def definition(text: str) -> Document:
+    """What one `-D` sets."""
+    return _from_command_line(*_key_and_value(text))
+
+
+def _key_and_value(text: str) -> tuple[Key, Any]:
     """A shell strips quotes, so neither a component's name nor text needs them."""
     name, equals, spelled = (part.strip() for part in text.partition("="))
     key = [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|([^."]+)', name)]

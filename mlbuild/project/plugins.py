@@ -68,6 +68,16 @@ class Plugins:
         with _blamed(name, "to load", at):
             return self._register(name, module, at)
 
+    def load_installed(self) -> list[Diagnostic]:
+        """Gives the faults of those that are broken."""
+        faults: list[Diagnostic] = []
+        for name in sorted(self.entry_points):
+            try:
+                self.load(name, None)
+            except BuildError as failure:
+                faults += failure.diagnostics
+        return faults
+
     def all(self, kind: type[E]) -> dict[str, E]:
         found = (extension for extension, _ in self._provided.values())
         return {extension.name: extension for extension in found if isinstance(extension, kind)}
@@ -150,11 +160,7 @@ class Plugins:
 
     def _unknown(self, kind: type[E], name: str, at: Key) -> BuildError:
         """The build has failed by now, so every plugin may be loaded to find advice."""
-        for other in sorted(self.entry_points):
-            try:
-                self.load(other, at)
-            except BuildError:
-                continue
+        self.load_installed()
         help = suggest(name, self.all(kind))
         if provider := self._provided.get((kind, name.lower())):
             help = f'add "{provider[1]}" to project.plugins'

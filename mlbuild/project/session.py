@@ -28,7 +28,8 @@ from mlbuild.project.outline import Outline, elaboration_task
 from mlbuild.project.overlays import Overlaid, find_folder, overlay
 from mlbuild.project.plugins import Plugins
 
-REPORTS = REPORT, JUNIT, TRIALS, FRONT = "report.json", "junit.xml", "tune.csv", "tune.svg"
+REPORTS = "report.json", "report.html", "junit.xml", "tune.csv", "tune.svg"
+REPORT, PAGE, JUNIT, TRIALS, FRONT = REPORTS
 
 
 class Session:

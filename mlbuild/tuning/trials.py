@@ -105,7 +105,7 @@ class Builder:
             for phase in build.phases[1:]:
                 session.run_phase(phase, build)
             session.stop_at_errors()
-            measured = json.loads((session.engine.folder_of(task) / "metrics.json").read_bytes())
+            measured = json.loads(session.engine.read(task, "metrics.json"))
             trial.metrics, trial.epochs = measured["validation"], epochs
             trial.weights = build.result(task)["weights"]
             trial.trainings += session.engine.runs[task].outcome == "executed"

@@ -5,7 +5,7 @@ and its docstring is its line in the manual.
 """
 
 _BY_MODULE = {
-    "activations": "Relu Relu6 LeakyRelu Elu Gelu Silu Sigmoid Tanh Softmax",
+    "activations": "Relu Relu6 LeakyRelu Elu Gelu Silu Sigmoid Tanh Softmax Rescale",
     "dense": "FullyConnected Embedding Dot DotProductSelfAttention",
     "normalization": "BatchNorm LayerNorm Lrn Dropout",
     "recurrent": "RNN GRU LSTM",

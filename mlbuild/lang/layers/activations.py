@@ -51,3 +51,8 @@ def softmax(net: Builder, x: Value, *, axis: int = -1) -> Value:
         help = "put Flatten() before it, or choose an axis; for one probability use Sigmoid()"
         raise ops.LayerError(message, help)
     return net.apply(ops.Softmax(axis), x)
+
+
+def rescale(net: Builder, x: Value, *, factor: float = 1.0, offset: float = 0.0) -> Value:
+    """factor x + offset. As the last layer, it lets a network learn labels that are far from 0."""
+    return net.apply(ops.Unary("shift", offset), net.apply(ops.Unary("scale", factor), x))

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from mlbuild.cli.diagnostics import printable
-from mlbuild.cli.junit import cases
 from mlbuild.project.session import Session
+from mlbuild.reporting.diagnostics import printable
+from mlbuild.reporting.junit import cases
 
 
 def annotations(session: Session) -> Iterator[str]:

@@ -4,8 +4,9 @@ import itertools
 from pathlib import Path
 
 from mlbuild.diagnostics import Diagnostic, Place
+from mlbuild.reporting.layout import wrapped
 
-_WIDTH = 100
+_MOST_SHOWN = 100
 _COLOURS = {"error": "\x1b[1;31m", "warning": "\x1b[1;33m"}
 
 
@@ -17,22 +18,27 @@ def printable(text: str, line_break: str = " ") -> str:
     return "".join(shown).replace("\n", line_break)
 
 
-def format_diagnostic(diagnostic: Diagnostic, place: Place | None, is_coloured: bool) -> str:
-    lines = [f": {diagnostic.message}"]
+def format_diagnostic(
+    diagnostic: Diagnostic, place: Place | None, is_coloured: bool, width: int
+) -> str:
+    def prose(text: str) -> str:
+        return wrapped(printable(text, "\n   | "), width)
+
+    head = f"{diagnostic.severity}[{diagnostic.code}]"
+    lines = [prose(f"{head}: {diagnostic.message}")]
+    if is_coloured:
+        lines[0] = lines[0].replace(head, f"{_COLOURS[diagnostic.severity]}{head}\x1b[0m", 1)
     if place:
         path = Path(place.file)
         shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-        lines.append("  --> " + ":".join(str(p) for p in (shown, place.line, place.column) if p))
-        lines += _excerpt(place)
+        where = "  --> " + ":".join(str(p) for p in (shown, place.line, place.column) if p)
+        lines += map(printable, [where, *_excerpt(place, min(max(width - 12, 24), _MOST_SHOWN))])
     if diagnostic.help:
-        lines.append(f"help: {diagnostic.help}")
-    head = f"{diagnostic.severity}[{diagnostic.code}]"
-    if is_coloured:
-        head = f"{_COLOURS[diagnostic.severity]}{head}\x1b[0m"
-    return head + "\n".join(printable(line, "\n   | ") for line in lines) + "\n"
+        lines.append(prose(f"help: {diagnostic.help}"))
+    return "\n".join([*lines, ""])
 
 
-def _excerpt(place: Place) -> list[str]:
+def _excerpt(place: Place, width: int) -> list[str]:
     if place.line is None:
         return []
     try:
@@ -40,10 +46,12 @@ def _excerpt(place: Place) -> list[str]:
             text = next(itertools.islice(file, place.line - 1, None), "").rstrip()
     except OSError:
         return []
-    start = max(0, (place.column or 1) - _WIDTH + 20)
-    shown = text[start : start + _WIDTH] + "..." * (len(text) > start + _WIDTH)
+    start = max(0, (place.column or 1) - width + 20)
+    shown = text[start : start + width] + "..." * (len(text) > start + width)
     gutter = " " * len(number := f"{place.line:2}")
     lines = [f"{gutter} |", f"{number} | {shown}"]
     if place.column:
-        lines.append(f"{gutter} | {' ' * (place.column - 1 - start)}{'^' * min(place.length, 60)}")
+        lines.append(
+            f"{gutter} | {' ' * (place.column - 1 - start)}{'^' * min(place.length, 60, start + width - place.column + 1)}"
+        )
     return lines

@@ -8,16 +8,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
-from mlbuild.cli.diagnostics import format_diagnostic, printable
 from mlbuild.diagnostics import Diagnostic, Place
 from mlbuild.engine.task import Event, Task
+from mlbuild.reporting.diagnostics import format_diagnostic, printable
+from mlbuild.reporting.layout import width_of, wrapped
+from mlbuild.reporting.words import conclusion, outcome_words, result_words
 
 if TYPE_CHECKING:
-    from mlbuild.cli.progress_bar import ProgressBar
+    from mlbuild.reporting.progress_bar import ProgressBar
 
 _SECONDS_BETWEEN_LINES = 30
 _MOST_REASONS = 3
-_OUTCOMES = {"up-to-date": "up to date", "from-cache": "from cache"}
 
 
 class Console:
@@ -32,7 +33,7 @@ class Console:
 
     def say(self, line: str) -> None:
         if not self._quiet:
-            self.write(line)
+            self.write(wrapped(line, width_of(sys.stderr if self.as_json else sys.stdout)))
 
     @contextmanager
     def silenced(self) -> Iterator[None]:
@@ -62,16 +63,14 @@ class Console:
     def close(self, diagnostics: Sequence[tuple[Diagnostic, Place | None]]) -> None:
         self._close_bar()
         is_coloured = _is_terminal(sys.stderr) and not os.environ.get("NO_COLOR")
+        width = width_of(sys.stderr)
         for diagnostic, place in sorted(diagnostics, key=lambda pair: pair[0].severity == "error"):
-            self.write(format_diagnostic(diagnostic, place, is_coloured), sys.stderr)
+            self.write(format_diagnostic(diagnostic, place, is_coloured, width), sys.stderr)
 
     def conclude(self, status: int, outcomes: Sequence[str]) -> None:
-        word = {0: "SUCCESSFUL", 130: "INTERRUPTED"}.get(status, "FAILED")
-        counts = [
-            f"{n} {_OUTCOMES.get(outcome, outcome)}" for outcome, n in Counter(outcomes).items()
-        ]
+        counts = [f"{n} {outcome_words(outcome)}" for outcome, n in Counter(outcomes).items()]
         seconds = time.monotonic() - self._started
-        self.say(f"BUILD {word} in {seconds:.1f} s{': ' * bool(counts)}{', '.join(counts)}")
+        self.say(f"{conclusion(status)} in {seconds:.1f} s{': ' * bool(counts)}{', '.join(counts)}")
 
     def _progress(self, task: Task, data: dict[str, Any]) -> None:
         kind = data.get("kind")
@@ -82,7 +81,7 @@ class Console:
                 self.write(f"{task_label(task)}{state}", sys.stderr)
         if _is_terminal(sys.stderr) and not self._verbose:
             if kind == "step":
-                from mlbuild.cli.progress_bar import ProgressBar
+                from mlbuild.reporting.progress_bar import ProgressBar
 
                 self._bar = self._bar or ProgressBar()
                 self._bar.update(task_label(task), data)
@@ -125,15 +124,9 @@ def task_label(task: Task) -> str:
 
 
 def _task_line(task: Task, run: dict[str, Any]) -> str:
-    outcome, result = run["outcome"], run["result"]
-    parts = [
-        f"{run['seconds']:.1f} s" if outcome == "executed" else _OUTCOMES.get(outcome, outcome)
-    ]
-    if summary := result.get("summary"):
-        parts.append(summary)
-    elif metrics := result.get("metrics"):
-        names = (task.hints.get("headline"), "accuracy", "rmse")
-        parts += [f"{name} {metrics[name]:.3g}" for name in names if name in metrics][:1]
+    outcome = run["outcome"]
+    parts = [f"{run['seconds']:.1f} s" if outcome == "executed" else outcome_words(outcome)]
+    parts += filter(None, [result_words(task, run["result"])])
     if (reasons := run["reasons"]) and reasons != ["first build"]:
         more = [f"{len(reasons) - _MOST_REASONS} more"] * (len(reasons) > _MOST_REASONS)
         parts.append(f"({'; '.join([*reasons[:_MOST_REASONS], *more])})")

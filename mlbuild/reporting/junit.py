@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from mlbuild.cli.diagnostics import printable
 from mlbuild.diagnostics import Diagnostic
 from mlbuild.project.session import Session
+from mlbuild.reporting.diagnostics import printable
 
 _ENTITIES = {ord(sign): f"&#{ord(sign)};" for sign in '<>&"'}
 
