@@ -158,7 +158,7 @@ class Twins(nn.Module):
     def __init__(self):
         super().__init__()
         os.path.exists("best.pt")
-        self.tower = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2), nn.LayerNorm(2), nn.AlphaDropout())
+        self.tower = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2), nn.LayerNorm(2), nn.AlphaDropout(), nn.Dropout())
         self.gate = nn.Parameter(torch.tensor(0.5))
         self.low = nn.Parameter(torch.randn(2, 1))
         self.unused = nn.Linear(1, 1).requires_grad_(False)
@@ -181,5 +181,28 @@ def test_what_fine_tuning_keeps_and_what_it_warns_of(small, tmp_path, monkeypatc
     warned = " ".join(each["message"] for each in run.warnings)
     for words in "best.pt", "far_away", "from inner.low", "unused.weight", "dropout of tower.3":
         assert words in warned
+    assert "F.dropout" not in warned
     run = small.write("best.pt", b"").append("net.py", "\n").run("validate")
     assert (run.error["code"], "best.pt" in run.error["message"]) == ("missing-key", True)
+
+
+DROPPING = """
+import torch
+
+class Dropping(torch.nn.Linear):
+    def __init__(self):
+        super().__init__(2, 2)
+
+    def forward(self, point):
+        x = torch.nn.functional.dropout(point, 0.2, self.training)
+        return {"scores": super().forward(x).softmax(1)}
+"""
+
+
+def test_a_functional_dropout_is_warned_of(small):
+    (small / "models/Net.emadl").unlink()
+    small.write("net.py", DROPPING).append(
+        "mlbuild.toml", 'source = "net.py:Dropping"\ninputs = { point = [2] }'
+    )
+    (warning,) = small.build("validate").warnings
+    assert "F.dropout" in warning["message"]

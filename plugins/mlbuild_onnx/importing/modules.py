@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,6 @@ _SAME_EVERYWHERE = {
     "OMP_NUM_THREADS": "1",
     "PYTHONHASHSEED": "0",
     "CUDA_VISIBLE_DEVICES": "",
-}
-_CAVEATS = {
-    "fixed": "requires_grad is not carried over for {}: name the layers in `freeze`",
-    "dropping": "the dropout of {} is left out",
 }
 _LOG_LINES = 15
 
@@ -50,15 +47,16 @@ def read(request: Request) -> Imported:
         with np.load(work / f"outputs{count}.npz") as expected:
             rows = {port: x[:count] for port, x in given.items()}
             check_outputs(imported, rows, list(expected.values()), "PyTorch")
-    caveats = [
-        *imported.caveats,
-        *(
-            message.format(listing(outcome[key]))
-            for key, message in _CAVEATS.items()
-            if outcome[key]
-        ),
-    ]
-    return dataclasses.replace(imported, caveats=caveats)
+    return dataclasses.replace(imported, caveats=[*imported.caveats, *_caveats(outcome)])
+
+
+def _caveats(outcome: dict[str, Any]) -> Iterator[str]:
+    if fixed := outcome["fixed"]:
+        yield f"requires_grad is not carried over for {listing(fixed)}: name the layers in `freeze`"
+    if outcome["dropping"]:
+        yield f"the dropout of {listing(outcome['dropping'])} is left out"
+    if outcome["draws"]:
+        yield "what `forward` does at random, as by F.dropout, is left out: only nn.Dropout is kept"
 
 
 def _exported(request: Request, given: dict[str, Array]) -> dict[str, Any]:
@@ -91,11 +89,11 @@ def _check_reading(request: Request, outcome: dict[str, Any]) -> None:
         if (request.original / name).exists():
             raise ProjectError(error("missing-key", message, help="add it there"))
         request.warn(warning("not-tracked", message, help="add it there once it exists"))
-    is_tracked = (request.original.resolve(), request.scratch.resolve())
+    tracked_folders = request.original.resolve(), request.scratch.resolve()
     names = [
-        n
-        for n, file in outcome["modules"].items()
-        if not any(map(Path(file).is_relative_to, is_tracked))
+        name
+        for name, file in outcome["modules"].items()
+        if not any(map(Path(file).is_relative_to, tracked_folders))
     ]
     if names:
         message = f"a change to {listing(names)}, outside the project, will not be noticed"

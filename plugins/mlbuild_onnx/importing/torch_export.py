@@ -23,6 +23,7 @@ _UNLISTED = (
     "the function sees only its modules and the component's `files`: list there what it reads"
 )
 _LIBRARIES = {"site-packages", "dist-packages"}
+_Tensors = tuple[torch.Tensor, ...]
 
 
 class _WrongError(Exception):
@@ -51,7 +52,7 @@ class _Flat(torch.nn.Module):
             raise _WrongError("`forward` returns something other than tensors", help)
         return outputs
 
-    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def forward(self, *inputs: torch.Tensor) -> _Tensors:
         return tuple(self.named(*inputs).values())
 
 
@@ -75,16 +76,16 @@ def _built(file: Path, function: str) -> torch.nn.Module:
     return module
 
 
-def _export(module: torch.nn.Module, names: list[str], work: Path) -> None:
-    with np.load(work / "inputs.npz") as arrays:
-        pair = tuple(map(torch.from_numpy, arrays.values()))
-    flat, inputs = _Flat(module, names).eval(), tuple(x[:1].clone() for x in pair)
+def _export(flat: _Flat, pair: _Tensors, names: list[str], work: Path) -> None:
+    """`pair` has two rows of each input."""
+    flat.eval()
+    inputs = tuple(x[:1].clone() for x in pair)
     with torch.no_grad():
         outputs = flat.named(*inputs)
         np.savez(work / "outputs1.npz", *(y.numpy() for y in outputs.values()))
         with contextlib.suppress(RuntimeError):  # it may be written for one row
             np.savez(work / "outputs2.npz", *(y.numpy() for y in flat(*pair)))
-    for layer in module.modules():  # so that they are still there for fine-tuning
+    for layer in flat.modules():  # so that they are still there for fine-tuning
         if type(layer) is torch.nn.Dropout:
             layer.train()
     # Optimising would fold batch norm away, and merge weights that happen to be equal.
@@ -125,7 +126,7 @@ def _failure(failure: BaseException, doing: str) -> dict[str, Any]:
     frames += [(failure.filename or "", failure.lineno)] if isinstance(failure, SyntaxError) else []
     own = [(name, line) for name, line in frames if Path.cwd() in Path(name).parents]
     at = (Path(own[-1][0]).relative_to(Path.cwd()).as_posix(), own[-1][1]) if own else None
-    text = " ".join(str(failure).replace(f"{Path.cwd()}/", "").split())[:400]
+    text = " ".join(str(failure).replace(f"{Path.cwd()}{os.sep}", "").split())[:400]
     help = "check `inputs`; and the module must take one path through `forward` for all values"
     if doing.startswith("`"):
         help = _UNLISTED if isinstance(failure, OSError | ImportError) else "mend the function"
@@ -167,15 +168,31 @@ def _loses_dropout(layer: torch.nn.Module) -> bool:
     return isinstance(layer, torch.nn.RNNBase | torch.nn.MultiheadAttention) and layer.dropout > 0
 
 
+def _draws_in_training(flat: _Flat, pair: _Tensors) -> bool:
+    """Whether more than its layers of dropout is random then. It may change the module's state."""
+    for layer in flat.train().modules():
+        if isinstance(layer, torch.nn.Dropout) or _loses_dropout(layer):
+            layer.eval()
+    before = torch.get_rng_state()
+    for inputs in pair, tuple(x[:1] for x in pair):  # it may be written for one row
+        with torch.no_grad(), contextlib.suppress(Exception):  # or need labels in training
+            flat(*inputs)
+    return not torch.equal(before, torch.get_rng_state())
+
+
 def main(file: str, function: str, work: str, *names: str) -> None:
     outcome: dict[str, Any] = {"missed": [], "modules": {}}
     doing = f"`{function}`"
     try:
         with _watching(outcome):
             module, doing = _built(Path(file), function), "exporting the module"
-        _export(module, list(names), Path(work))
+        with np.load(Path(work, "inputs.npz")) as arrays:
+            pair = tuple(map(torch.from_numpy, arrays.values()))
+        flat = _Flat(module, list(names))
+        _export(flat, pair, list(names), Path(work))
         outcome["fixed"] = [name for name, p in module.named_parameters() if not p.requires_grad]
         outcome["dropping"] = [name for name, m in module.named_modules() if _loses_dropout(m)]
+        outcome["draws"] = _draws_in_training(flat, pair)
     except (Exception, SystemExit) as failure:
         outcome |= _failure(failure, doing)
     Path(work, "outcome.json").write_text(json.dumps(outcome), "utf-8")
