@@ -31,6 +31,22 @@ component Whole {
     connect difference.y -> margin;
 }
 """
+ROUNDING = """
+component Two {
+    ports in Q^{2} x, out Q^{2} y, out Z^{2} z;
+    implementation CNN { x -> Relu() -> y; x -> Relu() -> z; }
+}
+"""
+WITH_UNUSED_ROUNDING = """
+component Whole {
+    ports in Q^{2} point, out Q^{2} scores;
+    instance Net net;
+    instance Two two;
+    connect point -> net.point;
+    connect net.scores -> two.x;
+    connect two.y -> scores;
+}
+"""
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -152,6 +168,17 @@ def test_an_output_that_would_have_to_be_rounded_is_refused(small):
         "rounding of values for `scores`"
         in small.append("mlbuild.toml", ONNX).run("validate").error["message"]
     )
+
+
+@pytest.mark.parametrize("kind", ["onnx", "litert"])
+def test_a_stream_test_of_a_part_that_needs_rounding_is_refused_and_not_failed(small, kind):
+    if kind == "litert":
+        need_module("ai_edge_litert")
+    small.write("models/Whole.emadl", WITH_UNUSED_ROUNDING).write("models/Two.emadl", ROUNDING)
+    small.write("models/Rounds.stream", "stream Rounds for Two { x: [1.75, 0]; z: [2, 0]; }")
+    small.edit("mlbuild.toml", 'root = "Net"', 'root = "Whole"')
+    found = small.append("mlbuild.toml", ONNX.replace("onnx", kind)).run("verify").error
+    assert "cannot express the rounding of values for `z`" in found["message"]
 
 
 def test_a_missing_library_is_named_before_any_training(small, monkeypatch):

@@ -21,21 +21,22 @@ _HELP = "do not ship it; the fault lies in the target or in ONNX Runtime"
 
 def check(bundle: Bundle) -> Iterator[str]:
     yield from obstacles(bundle.model)
-    if (
-        sum(each.graph.parameter_count for each in bundle.model.networks.values())
-        > _MOST_PARAMETERS
-    ):
+    parameters = sum(each.graph.parameter_count for each in bundle.model.networks.values())
+    if parameters > _MOST_PARAMETERS:
         yield f"over {_MOST_PARAMETERS:,} parameters in one file"
 
 
 def emit(bundle: Bundle, folder: Path) -> dict[str, Any]:
     """A network has a file of its own too, unless the root's file is just that network."""
+    if part := next(check(bundle), None):  # validate has not seen what a stream test packages
+        message = f"a target of kind `onnx` cannot express {part}, in {bundle.model.name}"
+        raise BuildError(error("unsupported", message, help='use a target of kind "c" for it'))
     weights = {name: trained.weights for name, trained in bundle.trained.items()}
     description = bundle.description()
     description |= {"file": f"{bundle.name}.onnx", "opset": OPSET}
     files = {description["file"]: (bundle.model.name, *joined(bundle.model, weights))}
     for name, network in bundle.model.networks.items():
-        is_root = name.partition("-")[0] == bundle.model.name
+        is_root = name.partition("-")[0] == bundle.model.name  # "-" begins a variant's suffix
         file = description["file"] if is_root else f"networks/{name}.onnx"
         description["networks"][name]["file"] = file
         files.setdefault(file, (name, network, weights.get(name, {})))
