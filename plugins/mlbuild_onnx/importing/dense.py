@@ -4,7 +4,15 @@ import numpy as np
 
 from mlbuild.api.graphs import ops
 from mlbuild_onnx.importing.net import Net, Rule
-from mlbuild_onnx.importing.operands import Call, Constant, Operand, RefusedError, Tensor, is_real
+from mlbuild_onnx.importing.operands import (
+    Call,
+    Constant,
+    Operand,
+    RefusedError,
+    Tensor,
+    check_real,
+    is_real,
+)
 
 
 def linear(net: Net, x: Tensor, weight: Constant, bias: Constant | None = None) -> Tensor:
@@ -25,8 +33,7 @@ def _product(net: Net, a: Operand, b: Operand) -> Tensor:
         return net.swapped(linear(net, net.swapped(b, -2, -1), a), -2, -1)
     outer = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     left, right = (net.expand(each, (*outer, *each.shape[-2:])) for each in (a, b))
-    if not is_real(left.dtype):
-        raise RefusedError(f"on {left.dtype.name} values")
+    check_real(left)
     values = (net.along(each, len(outer))[0] for each in (left, right))
     shape = (*outer, a.shape[-2], b.shape[-1])
     return Tensor(net.layers.apply(ops.MatMul(), *values), shape, left.dtype)

@@ -9,6 +9,7 @@ import onnx
 from mlbuild.api.graphs import ops
 from mlbuild_onnx.importing.net import Net, Rule, inner
 from mlbuild_onnx.importing.operands import (
+    HUGE,
     Call,
     Constant,
     RefusedError,
@@ -17,7 +18,6 @@ from mlbuild_onnx.importing.operands import (
     tidy,
 )
 
-_HUGE = 3e38  # a bound of this size stands for none
 _MOST_FACTORS = 8
 
 
@@ -60,9 +60,9 @@ def _pow(net: Net, call: Call) -> Tensor:
 def _clamped(net: Net, x: Tensor, low: float, high: float) -> Tensor:
     if (low, high) == (0, 6):
         return net.unary(x, "relu6")
-    if low > -_HUGE:
+    if low > -HUGE:
         x = net.unary(x, "relu") if low == 0 else net.unary(x, "at_least", low)
-    return net.unary(x, "at_most", high) if high < _HUGE else x
+    return net.unary(x, "at_most", high) if high < HUGE else x
 
 
 def _clip(net: Net, call: Call) -> Tensor:
@@ -73,12 +73,12 @@ def _clip(net: Net, call: Call) -> Tensor:
 def _extreme(net: Net, call: Call) -> Tensor:
     """Max and Min."""
     sign = 1 if call.node.op_type == "Max" else -1
-    operands = [call.operand(index) for index in range(len(call.operands))]
+    operands = call.all_operands()
     x, *others = sorted(operands, key=lambda each: isinstance(each, Constant))
     shape = np.broadcast_shapes(*(each.shape for each in operands))
     if len(others) == 1 and isinstance(bound := others[0], Constant) and bound.array.size == 1:
         number = float(bound.array.item())
-        if abs(number) < _HUGE:
+        if abs(number) < HUGE:
             y = net.unary(net.tensor(x), "at_least" if sign > 0 else "at_most", number)
             return y.viewed(*shape)
     stack = net.concat([net.expand(each, shape).viewed(1, *shape) for each in operands], 0)
@@ -92,7 +92,7 @@ def extreme_along(net: Net, x: Tensor, axis: int, sign: int) -> Tensor:
 
 
 def _sum(net: Net, call: Call) -> Tensor:
-    operands = [call.operand(index) for index in range(len(call.operands))]
+    operands = call.all_operands()
     first, *others = sorted(operands, key=lambda each: isinstance(each, Constant))
     total = functools.reduce(functools.partial(net.binary, "add"), others, net.tensor(first))
     return net.unary(total, "scale", 1 / len(operands)) if call.node.op_type == "Mean" else total

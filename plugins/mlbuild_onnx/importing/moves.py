@@ -48,7 +48,7 @@ def _transpose(net: Net, call: Call) -> Tensor:
 
 
 def _concat(net: Net, call: Call) -> Tensor:
-    operands = [call.operand(index) for index in range(len(call.operands))]
+    operands = call.all_operands()
     return net.concat(operands, axis_of(call.attribute("axis"), len(operands[0].shape)))
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from mlbuild.api.graphs import Builder, Value, ops
 from mlbuild_onnx.importing.layers import Layers
 from mlbuild_onnx.importing.operands import (
+    HUGE,
     Call,
     Constant,
     Operand,
     RefusedError,
     Tensor,
-    is_real,
+    check_real,
     tidy,
 )
 
@@ -41,12 +42,12 @@ class Net:
         return self.value(x, x.shape[skipped:]), axis - skipped
 
     def unary(self, x: Tensor, function: ops.UnaryFunction, alpha: float = 0.0) -> Tensor:
-        _check_real(x)
+        check_real(x)
         value = self.value(x, inner(x.shape))
         return Tensor(self.layers.apply(ops.Unary(function, tidy(alpha)), value), x.shape, x.dtype)
 
     def binary(self, function: ops.BinaryFunction, a: Operand, b: Operand) -> Tensor:
-        _check_real(a if isinstance(a, Tensor) else b)
+        check_real(a if isinstance(a, Tensor) else b)
         return self._by_number(function, a, b) or self._broadcast(function, a, b)
 
     def affine(self, x: Tensor, weight: Constant, bias: Constant | None) -> Tensor:
@@ -133,7 +134,7 @@ class Net:
         """A constant becomes a value, of which each row of a batch has a copy."""
         if isinstance(operand, Tensor):
             return operand
-        is_number = _number(operand, len(operand.shape)) is not None and not operand.source
+        is_number = _is_plain_number(operand)
         number = tidy(operand.array.item()) if is_number else 0.0
         value = self.layers.apply(ops.Fill(number), self._first_input, part="constant")
         filled = Tensor(value, (1,) * len(operand.shape), operand.dtype)
@@ -141,7 +142,7 @@ class Net:
 
     def by_sample(self, x: Tensor, function: Callable[[Value], Value]) -> Tensor:
         """For an op that knows no batch, on each entry of the first axis."""
-        _check_real(x)
+        check_real(x)
         check_pieces(x.shape[0])
         results = []
         for index in range(x.shape[0]):
@@ -171,9 +172,7 @@ class Net:
 
         def value(operand: Operand) -> Value:
             own = _padded(operand.shape, len(shape))[shape[:1] == (1,) :]
-            if isinstance(operand, Tensor) or (
-                _number(operand, len(operand.shape)) is not None and not operand.source
-            ):
+            if isinstance(operand, Tensor) or _is_plain_number(operand):
                 return self.value(self.tensor(operand), own)
             is_trained = is_weight or self.layers.has_learned(x.value)
             is_trained = is_trained and bool(np.isfinite(operand.array).all())
@@ -188,9 +187,15 @@ Rule = Callable[[Net, Call], Tensor | list[Tensor]]
 
 def _number(operand: Operand, rank: int = 0) -> float | None:
     """If it is one finite number, with `rank` axes."""
-    is_single = isinstance(operand, Constant) and operand.shape == (1,) * rank
-    number = float(operand.array.item()) if is_single and isinstance(operand, Constant) else None
-    return number if number is not None and abs(number) < 3e38 else None
+    if not isinstance(operand, Constant) or operand.shape != (1,) * rank:
+        return None
+    number = float(operand.array.item())
+    return number if abs(number) < HUGE else None
+
+
+def _is_plain_number(constant: Constant) -> bool:
+    """Whether it is one finite number, and comes from no initializer."""
+    return not constant.source and _number(constant, len(constant.shape)) is not None
 
 
 def inner(shape: ops.Shape) -> ops.Shape:
@@ -200,11 +205,6 @@ def inner(shape: ops.Shape) -> ops.Shape:
 
 def _padded(shape: ops.Shape, rank: int) -> ops.Shape:
     return (*[1] * (rank - len(shape)), *shape)
-
-
-def _check_real(x: Operand) -> None:
-    if not is_real(x.dtype):
-        raise RefusedError(f"on {x.dtype.name} values")
 
 
 def check_pieces(count: int) -> None:

@@ -9,7 +9,9 @@ import onnx
 from mlbuild.api.graphs import Value, ops
 from mlbuild.api.packaging import Array
 
-FLOAT = np.dtype(np.float32)
+HUGE = 3e38
+"""A number of this size stands for infinity."""
+_FLOAT = np.dtype(np.float32)
 
 
 class RefusedError(Exception):
@@ -37,7 +39,7 @@ class Tensor:
 
     value: Value
     shape: ops.Shape
-    dtype: np.dtype[Any] = FLOAT
+    dtype: np.dtype[Any] = _FLOAT
 
     def viewed(self, *shape: int) -> "Tensor":
         ops.Reshape(shape).result_shape(self.shape)
@@ -49,6 +51,11 @@ Operand = Constant | Tensor
 
 def is_real(dtype: np.dtype[Any]) -> bool:
     return "float" in dtype.name
+
+
+def check_real(x: Operand) -> None:
+    if not is_real(x.dtype):
+        raise RefusedError(f"on {x.dtype.name} values")
 
 
 def axis_of(axis: int, rank: int) -> int:
@@ -93,6 +100,9 @@ class Call:
         operand = self.operands[index]
         assert operand is not None
         return operand
+
+    def all_operands(self) -> list[Operand]:
+        return [self.operand(index) for index in range(len(self.operands))]
 
     def tensor(self, index: int = 0) -> Tensor:
         """Call this after `constant`, whose refusal says more."""

@@ -12,6 +12,7 @@ from mlbuild.api import Diagnostic, ProjectError, error, warning
 from mlbuild.api.graphs import LayerError, Namer, ops
 from mlbuild.api.importing import suggest
 from mlbuild.api.packaging import Port
+from mlbuild_onnx.importing.operands import is_real
 
 Warn = Callable[[Diagnostic], None]
 
@@ -72,7 +73,7 @@ def feeds_of(graph: onnx.GraphProto, declared: Mapping[str, Port], warn: Warn) -
 def port_of(name: str, dtype: np.dtype[Any], shape: ops.Shape) -> Port:
     if dtype == np.uint8:
         return Port(name, "Z", shape, 0, 255)
-    return Port(name, "Q" if "float" in dtype.name else "B" if dtype.kind == "b" else "Z", shape)
+    return Port(name, "Q" if is_real(dtype) else "B" if dtype.kind == "b" else "Z", shape)
 
 
 class _Input:

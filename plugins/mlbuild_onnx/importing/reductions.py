@@ -14,7 +14,7 @@ from mlbuild_onnx.importing.operands import (
     RefusedError,
     Tensor,
     axis_of,
-    is_real,
+    check_real,
     tidy,
 )
 from mlbuild_onnx.importing.spatial import pooled
@@ -37,8 +37,7 @@ def _over(net: Net, x: Tensor, function: str, axes: Sequence[int]) -> Tensor:
 
 def _reduce(net: Net, call: Call) -> Tensor:
     given, x, function = call.setting("axes", 1), call.tensor(), call.node.op_type[len("Reduce") :]
-    if not is_real(x.dtype):
-        raise RefusedError(f"on {x.dtype.name} values")
+    check_real(x)
     usual = () if call.attribute("noop_with_empty_axes") else range(len(x.shape))
     axes = sorted({axis_of(axis, len(x.shape)) for axis in given or usual})
     if function in ("L1", "L2", "SumSquare"):

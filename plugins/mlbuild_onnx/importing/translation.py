@@ -76,8 +76,9 @@ class _Walk:
         for node in reversed(needed):
             try:
                 self._node(node, [readers.get(name, []) if name else [] for name in node.output])
-            except (RefusedError, *_MALFORMED) as e:
-                fault = str(e) if isinstance(e, RefusedError) else f"that is malformed ({e})"
+            except (RefusedError, *_MALFORMED) as failure:
+                is_refusal = isinstance(failure, RefusedError)
+                fault = str(failure) if is_refusal else f"that is malformed ({failure})"
                 kind = ".".join(filter(None, (node.domain, node.op_type)))
                 self.refused[f"{kind} {fault}".strip()].append(f"`{node.name or node.output[0]}`")
         for each in graph.output if not self.refused else ():
