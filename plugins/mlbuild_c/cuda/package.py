@@ -10,7 +10,7 @@ from mlbuild_c import writing
 from mlbuild_c.cuda.plan import scratch_size
 from mlbuild_c.cuda.program import Program
 
-HERE = Path(__file__).parent
+_HERE = Path(__file__).parent
 _FROM_C = ("scalar.h", "lines.h", "maths.h")
 _MOST_VALUES = 2**31 - 1
 """Kernels count them in 32 bits."""
@@ -30,8 +30,9 @@ def emit(bundle: Bundle, folder: Path) -> dict[str, Any]:
         "CMakeLists.txt": "CMakeLists.txt",
         "README.md": "README.md",
     }
-    sources = {name: HERE / f"templates/{template}.jinja" for name, template in templates.items()}
-    headers = [*(HERE / "kernels").iterdir(), *(writing.HERE / "kernels" / n for n in _FROM_C)]
+    sources = {name: _HERE / f"templates/{template}.jinja" for name, template in templates.items()}
+    headers = [*_HERE.glob("kernels/*.h"), *_HERE.glob("kernels/*.cuh")]
+    headers += [writing.HERE / "kernels" / name for name in _FROM_C]
     sources |= {f"src/kernels/{header.name}": header for header in headers}
     facts = {"batch_size": program.batch_size, "architectures": bundle.settings.architectures}
     writing.write_package(program, folder, sources, facts | sizes, in_floats={})
