@@ -64,11 +64,9 @@ class _Writer:
             case ir.Assign(target, value):
                 return [f"{self._element(target)} = {self._bare(value)};"]
             case ir.If(branches, otherwise):
-                heads = [f"if ({self._bare(test)})" for test, _ in branches] + [""] * bool(
-                    otherwise
-                )
+                arms = [(f"if ({self._bare(test)})", body) for test, body in branches]
                 lines: list[str] = []
-                for head, body in zip(heads, [*(b for _, b in branches), otherwise], strict=False):
+                for head, body in [*arms, ("", otherwise)] if otherwise else arms:
                     head = f"{lines.pop()} else {head}".rstrip() if lines else head
                     lines += block(head, self._block(body))
                 return lines
@@ -95,7 +93,7 @@ class _Writer:
 
     def _index(self, index: ir.Expression, is_nested: bool = False) -> str:
         """The arithmetic of an index stays within its tensor, so it needs no guard."""
-        if not isinstance(index, ir.Call) or index.function not in "+-*":
+        if not isinstance(index, ir.Call) or index.function not in ("+", "-", "*"):
             return self._bare(index)
         text = f" {index.function} ".join(self._index(part, True) for part in index.arguments)
         return f"({text})" if is_nested else text

@@ -42,9 +42,8 @@ def fuse(graph: Graph, is_int8: bool, may_pool: Callable[[ops.Pool], bool]) -> l
         step = steps.get(name)
         if not step or len(readers[name]) > 1 or name in graph.outputs.values():
             return None
-        return (
-            step if isinstance(step.node.op, WEIGHTED | MAPS if may_be_map else WEIGHTED) else None
-        )
+        kinds = WEIGHTED | MAPS if may_be_map else WEIGHTED
+        return step if isinstance(step.node.op, kinds) else None
 
     for node in graph.nodes:
         step = None

@@ -9,7 +9,7 @@ from mlbuild.api.graphs import ops
 from mlbuild.api.packaging import Array
 from mlbuild_c.steps import Step
 
-PANEL = 16
+_PANEL = 16
 """`ML_PANEL` in window.h."""
 Fields = dict[str, int | str]
 
@@ -29,7 +29,7 @@ class Packing:
     @property
     def _spare(self) -> int:
         """The last vector of a row may reach past it. Those lanes are computed and never stored."""
-        return -(self.shape[0] // self.groups) % PANEL * self.quad
+        return -(self.shape[0] // self.groups) % _PANEL * self.quad
 
     @property
     def size(self) -> int:
@@ -39,9 +39,9 @@ class Packing:
         runs = weight.reshape(self.shape).transpose(self.axes).reshape(len(weight), -1, self.run)
         quads = np.pad(runs, ((0, 0), (0, 0), (0, -self.run % self.quad)))
         panels = [
-            own[first : first + PANEL].transpose(1, 0, 2).reshape(-1)
+            own[first : first + _PANEL].transpose(1, 0, 2).reshape(-1)
             for own in quads.reshape(self.groups, len(weight) // self.groups, -1, self.quad)
-            for first in range(0, len(own), PANEL)
+            for first in range(0, len(own), _PANEL)
         ]
         return np.concatenate([*panels, np.zeros(self._spare, weight.dtype)])
 
@@ -78,11 +78,11 @@ def weighted_window(
     else:
         sizes = x, step.node.shape, weight[2:], op.stride, op.dilation, op.padding
         axes = [_Axis(*own) for own in zip(*sizes, strict=False)]
-        for index, axis in enumerate(axes if step.pool else ()):
-            assert step.pool
-            axis.pool, axis.pool_start = step.pool.kernel[index], step.pool.padding[index][0]
-            axis.pooled = shapes[step.result][index]
-            axis.positions = min(axis.positions, axis.pooled * axis.pool - axis.pool_start)
+        if step.pool:
+            for index, axis in enumerate(axes):
+                axis.pool, axis.pool_start = step.pool.kernel[index], step.pool.padding[index][0]
+                axis.pooled = shapes[step.result][index]
+                axis.positions = min(axis.positions, axis.pooled * axis.pool - axis.pool_start)
         down, along = [_Axis(), *axes][-2:]
         shape = (*weight[:2], down.kernel, along.kernel)
         fields, packing = _window(down, along, shape, op.groups, quad, is_planar, step.pool)
@@ -108,7 +108,7 @@ def _window(
     pool: ops.Pool | None = None,
 ) -> tuple[Fields, Packing]:
     channels, depth = shape[:2]
-    is_depthwise = groups == channels > 1 == depth
+    is_depthwise = groups == channels > 1 and depth == 1
     pixel_step, plane = (1, down.size * along.size) if is_planar else (depth * groups, 1)
     row_step, axes = along.size * pixel_step, (0, 2, 3, 1)
     cells, cell_step, run = along.kernel, along.dilation * pixel_step, depth

@@ -11,7 +11,7 @@ from mlbuild_litert.plan import WEIGHTED
 
 MOST_BYTES = 2**31
 """Of a flatbuffer, and of a tensor."""
-MOST_STEPS = 2048
+_MOST_STEPS = 2048
 """Of all the recurrent layers of a network. Each step takes up to 13 operators."""
 
 
@@ -29,8 +29,8 @@ def check(bundle: Bundle) -> Iterator[str]:
 def _of_layers(name: str, graph: Graph) -> Iterator[str]:
     shapes = graph.shapes()
     steps = sum(node.shape[0] for node in graph.nodes if isinstance(node.op, ops.Recurrent))
-    if steps > MOST_STEPS:
-        yield f"the {steps:,} recurrent steps of {name} (it unrolls up to {MOST_STEPS:,})"
+    if steps > _MOST_STEPS:
+        yield f"the {steps:,} recurrent steps of {name} (it unrolls up to {_MOST_STEPS:,})"
     for node in graph.nodes:
         operands, layer = [shapes[given] for given in node.inputs], f"`{node.layer}` of {name}"
         if 4 * math.prod(node.shape) >= MOST_BYTES:

@@ -18,8 +18,8 @@ from mlbuild_litert.tensors import Tensor, reshaped
 
 def emit(bundle: Bundle, folder: Path) -> dict[str, Any]:
     model, file = bundle.model, f"{bundle.name}.tflite"
-    if parts := list(check(bundle)):  # validate has not seen what a stream test packages
-        message = f"a target of kind `litert` cannot express {parts[0]}, in {model.name}"
+    if part := next(check(bundle), None):  # validate has not seen what a stream test packages
+        message = f"a target of kind `litert` cannot express {part}, in {model.name}"
         raise BuildError(error("unsupported", message, help='use a target of kind "c" for it'))
     networks = {name: LiteNetwork(bundle, name) for name in model.networks}
     root = _root(model, networks)

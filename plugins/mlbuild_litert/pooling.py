@@ -33,7 +33,8 @@ def pooled(op: ops.Pool, x: Tensor) -> Tensor:
     if window.kernel == window.stride == (1, 1):
         return x
     extent = x.shape[1:3]
-    shape, is_named = (1, *window.positions(extent), x.shape[-1]), window.padding_name(extent)
+    shape = (1, *window.positions(extent), x.shape[-1])
+    is_named = window.padding_name(extent) is not None
     options = window.options(extent)
     options |= {"filterHeight": window.kernel[0], "filterWidth": window.kernel[1]}
     if op.kind == "max":

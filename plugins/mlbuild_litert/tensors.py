@@ -38,9 +38,9 @@ class Tensor:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def source(self, *codes: str) -> "Tensor | None":
-        """What it is made from, if by one of these operators."""
-        return self.maker.inputs[0] if self.maker and self.maker.code in codes else None
+    def source(self, code: str) -> "Tensor | None":
+        """What it is made from, if by this operator."""
+        return self.maker.inputs[0] if self.maker and self.maker.code == code else None
 
 
 @dataclass(eq=False)

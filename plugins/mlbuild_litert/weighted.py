@@ -13,7 +13,7 @@ from mlbuild_litert.windows import Window, as_image
 
 _POINTWISE = Window((1, 1), (1, 1), ((0, 0), (0, 0)))
 _VECTOR = 48
-"""Channels that are enough to fill one, and whose scales take little room."""
+"""Channels that are enough to fill a vector, and whose scales take little room."""
 
 
 def dense(x: Tensor, weight: Array, bias: Array, grid: Grid | None = None) -> Tensor:

@@ -43,13 +43,10 @@ class _Run:
         manifest, task = build.manifest, event.task
         uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{manifest.folder / 'mlflow.db'}"
         client = self._client = MlflowClient(uri)
-        known = client.get_experiment_by_name(manifest.project.name)
-        experiment = (
-            known.experiment_id if known else client.create_experiment(manifest.project.name)
-        )
-        self._id = client.create_run(
-            experiment, run_name=task.name.removeprefix("train:")
-        ).info.run_id
+        project, network = manifest.project.name, task.name.removeprefix("train:")
+        known = client.get_experiment_by_name(project)
+        experiment = known.experiment_id if known else client.create_experiment(project)
+        self._id = client.create_run(experiment, run_name=network).info.run_id
         pairs = _flat(task.params | task.tools)
         client.log_batch(self._id, params=[Param(*pair) for pair in pairs])
 

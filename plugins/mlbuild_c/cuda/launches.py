@@ -124,7 +124,8 @@ class Launches(Statements):
             input_size,
             *(fields[f"{each}_step"] for each in ("row", "pixel", "cell", "group")),
         ]
-        is_in_quads = quad > 1 == fields["run_step"] and not any(int(n) % _QUAD for n in steps)
+        is_in_quads = quad > 1 and fields["run_step"] == 1
+        is_in_quads = is_in_quads and not any(int(step) % _QUAD for step in steps)
         fields = fields | {"input_size": input_size, "quad": quad}
         fields["has_input_quads"] = int(is_aligned and is_in_quads)
         packing = _Interleaved(packing.shape, packing.groups, packing.axes, packing.run, quad)
