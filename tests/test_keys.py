@@ -160,6 +160,19 @@ def test_status_gives_reasons_and_leaves_the_outputs(small):
     assert small.snapshot() == before
 
 
+def test_a_key_from_the_command_line_is_named_as_a_reason(small):
+    small.build("train")
+    run = small.run("status", "-D", f"{CONFIG}.optimizer.beta1=0.5", "-D", f"{CONFIG}.loss=l2")
+    assert [run.task(name)["reasons"] for name in ("validate", "generate:Net", "train:Net")] == [
+        [
+            "components.Net.overrides.optimizer.beta1: none -> 0.5",
+            "components.Net.overrides.loss: none -> l2",
+        ],
+        ["recipe changed"],
+        ["optimizer.beta1: 0.9 -> 0.5", "loss: softmax_cross_entropy -> l2"],
+    ]
+
+
 def test_prepared_data_survives_a_new_layer(small):
     small.build("generate")
     small.edit("models/Net.emadl", "point ->", "point -> Tanh() ->")

@@ -35,7 +35,7 @@ if __name__ == "__main__":
 
 def generate(context: Context) -> dict[str, Any]:
     params, folder = context.params, context.output
-    recipe = msgspec.json.decode(context.inputs["network"].read_bytes(), type=Recipe)
+    recipe = msgspec.json.decode(context.inputs["recipe"].read_bytes(), type=Recipe)
     plain = msgspec.to_builtins(recipe) | {"data": None, "initial_weights": None}
     rows = {}
     if data := context.inputs.get("data"):

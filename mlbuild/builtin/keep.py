@@ -15,7 +15,7 @@ from mlbuild.runtime.receipt import FORMAT
 
 def keep(context: Context) -> dict[str, Any]:
     inputs, folder = dict(context.inputs), context.output
-    graph = msgspec.json.decode(inputs.pop("network").read_bytes(), type=Recipe).graph
+    graph = msgspec.json.decode(inputs.pop("recipe").read_bytes(), type=Recipe).graph
     file = folder / "weights.safetensors"
     file.write_bytes(safetensors.numpy.save(imported_weights(graph, inputs.values())))
     hashes = {"recipe": digest_of(graph), "weights": file_digest(file)}

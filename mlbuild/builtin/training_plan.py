@@ -141,7 +141,7 @@ def keep_task(build: Build, name: str) -> Task:
 def _network_inputs(build: Build, name: str) -> dict[str, Source | Output]:
     imports = build.networks[name].imports
     weights = {f"imported {each}": imported(each, "weights.safetensors") for each in imports}
-    return {"network": Output(ELABORATION, f"networks/{name}.json"), **weights}
+    return {"recipe": Output(ELABORATION, f"networks/{name}.json"), **weights}
 
 
 def generate_task(build: Build, name: str) -> Task:

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from mlbuild.diagnostics import plural
 from mlbuild.engine.keys import Content, Description
 from mlbuild.engine.task import Output, Task
+
+K = TypeVar("K")
 
 
 def reasons(task: Task, old: Description | None, new: Description) -> list[str]:
@@ -31,28 +33,35 @@ def reasons(task: Task, old: Description | None, new: Description) -> list[str]:
     return found or derived or ["its settings changed"]
 
 
-def _changed(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+def _changed(old: dict[K, Any], new: dict[K, Any]) -> list[K]:
     return [name for name in {**new, **old} if old.get(name) != new.get(name)]
 
 
-def _differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    for name in _changed(old, new):
-        before, after = old.get(name), new.get(name)
-        if isinstance(before, dict) and isinstance(after, dict):
-            # Where another choice was made, its other keys differ as a matter of course.
-            if "name" in before and before["name"] != after.get("name"):
-                yield f"{prefix}{name}: {_shown(before)} -> {_shown(after)}"
-            else:
-                yield from _differences(before, after, f"{prefix}{name}.")
-        elif json.dumps(before) != json.dumps(after):  # a stored tuple comes back as a list
-            yield f"{prefix}{name}: {_shown(before)} -> {_shown(after)}"
+def _differences(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    before, after = dict(_leaves(old)), dict(_leaves(new))
+    changed = _changed(before, after)
+    # Where a table names another choice, its other keys differ as a matter of course.
+    choices = {key[:-1] for key in changed if key[1:] and key[-1] == "name"}
+    for key in changed:
+        shown = key[:-1] if key[-1] == "name" and key[:-1] in choices else key
+        if not any(shown[:length] in choices for length in range(len(shown))):
+            yield f"{'.'.join(shown)}: {_shown(before.get(key))} -> {_shown(after.get(key))}"
 
 
-def _shown(value: Any) -> str:
-    if isinstance(value, dict) and "name" in value:
-        value = value["name"]
-    text = "none" if value is None else value if isinstance(value, str) else json.dumps(value)
-    return text if len(text) <= 60 else f"{text[:57]}..."
+def _leaves(value: Any, key: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Each value as text, by its key. Tables in a list are laid over one another."""
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _leaves(inner, (*key, str(name)))
+    elif isinstance(value, list | tuple) and all(isinstance(each, dict) for each in value):
+        for table in value:
+            yield from _leaves(table, key)
+    elif value is not None:
+        yield key, value if isinstance(value, str) else json.dumps(value)
+
+
+def _shown(text: str | None) -> str:
+    return "none" if text is None else text if len(text) <= 60 else f"{text[:57]}..."
 
 
 def _input_changes(name: str, old: Content | None, new: Content | None) -> Iterator[str]:
@@ -65,7 +74,7 @@ def _input_changes(name: str, old: Content | None, new: Content | None) -> Itera
             change = "changed" if file in old.files else "was added"
             path = f"{new.path or name}/{file}".rstrip("/")
             yield f"{path} {change if file in new.files else 'was removed'}"
-    elif old.count != new.count:
-        yield f"{new.path or name}: {old.count:,} -> {plural(new.count, 'file')}"
+    elif new.path and old.count != new.count:
+        yield f"{new.path}: {old.count:,} -> {plural(new.count, 'file')}"
     else:
         yield f"{new.path or name} changed"
