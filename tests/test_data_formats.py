@@ -231,6 +231,30 @@ def test_a_url_is_fetched_once_and_held_to_its_digest(project, server, tmp_path)
     assert "secret" not in (project / "target/report.json").read_text()
 
 
+def test_the_keys_of_a_plugins_format_may_have_any_name(project):
+    plugin = """
+        import numpy
+        from mlbuild.api import DataFormat, Dataset, hookimpl
+        from mlbuild.api.reading import Rows
+
+        class Keys(Dataset, frozen=True, kw_only=True):
+            schema: int
+            dataset: int
+
+        def read(request):
+            rows = numpy.arange(request.settings.schema * request.settings.dataset)
+            arrays = {"x": rows.repeat(2).reshape(-1, 2), "y_label": rows % 3}
+            yield Rows("all", arrays, lambda *cell: None)
+
+        @hookimpl
+        def mlbuild_extensions():
+            return [DataFormat(name="own", read=read, settings=Keys)]
+    """
+    declare(project, 'path = "own.py"\nformat = "own"\nschema = 5\ndataset = 6')
+    run = project.write("own.py", plugin).build("validate", "-D", 'project.plugins=["own.py"]')
+    assert sum(run.network["rows"].values()) == 30
+
+
 def test_a_local_file_is_held_to_its_digest_too(project):
     run = declare(project, f'{as_npz(project.folder)}\nsha256 = "{"0" * 64}"', PORTS).run(
         "validate"

@@ -11,6 +11,8 @@ from mlbuild.diagnostics import suggest
 from mlbuild.project.manifest import Manifest
 from mlbuild.references import spell
 
+_NOT_FOR_READERS = ("path", "sha256", "publish", *settings.SPLITS)
+
 FORMATS = (
     DataFormat(
         name="csv",
@@ -128,22 +130,20 @@ def _prepare_task(
 ) -> Task:
     dataset = build.manifest.datasets[name]
     read, table = spell(dataset.kind.read), msgspec.to_builtins(dataset.settings)
+    common = settings.Dataset.__struct_fields__  # a format's own keys may have any name
     digests = {".".join(key): digest for key, digest in dataset.settings.digests().items()}
     return Task(
         name=f"prepare:{network}",
         action="mlbuild.builtin.prepare:prepare",
         params={
             "dataset": name,
+            **{key: table[key] for key in common if key not in _NOT_FOR_READERS},
+            "options": {key: value for key, value in table.items() if key not in common},
             "read": read,
             "schema": spell(dataset.kind.settings),
             "needs": build.networks[network].needs,
             "digests": {
                 key: sha for key, sha in digests.items() if isinstance(inputs[key], Source)
-            },
-            **{
-                k: v
-                for k, v in table.items()
-                if k not in ("path", "sha256", "publish", *settings.SPLITS)
             },
         },
         inputs=inputs,

@@ -9,22 +9,18 @@ from mlbuild.data.needs import Needs
 from mlbuild.data.preparation import Preparation
 from mlbuild.data.preprocessing import preprocessed, raw_fields
 from mlbuild.data.reading import Part, Request
-from mlbuild.data.settings import SPLITS
+from mlbuild.data.settings import SPLITS, Dataset
 from mlbuild.diagnostics import mistake
 from mlbuild.engine.files import file_digest
 from mlbuild.references import resolve
 
 
 def prepare(context: Context) -> dict[str, Any]:
-    params = dict(context.params)
-    key, read, schema = (
-        ("datasets", params.pop("dataset")),
-        params.pop("read"),
-        params.pop("schema"),
-    )
-    needs, digests = msgspec.convert(params.pop("needs"), Needs), params.pop("digests")
-    settings = msgspec.convert(params, resolve(schema))
-    for name, digest in digests.items():
+    params = context.params
+    key, needs = ("datasets", params["dataset"]), msgspec.convert(params["needs"], Needs)
+    common = {name: params[name] for name in Dataset.__struct_fields__ if name in params}
+    settings = msgspec.convert(common | params["options"], resolve(params["schema"]))
+    for name, digest in params["digests"].items():
         if (path := context.inputs[name]).is_dir() or (found := file_digest(path)) != digest:
             fault = "is a folder" if path.is_dir() else f"has the sha256 {found}"
             help = "if the data was meant to change, update `sha256`"
@@ -36,7 +32,7 @@ def prepare(context: Context) -> dict[str, Any]:
     step = needs.preprocessing
     fields = raw_fields(preparation.fields, step) if step else preparation.fields
     request = Request(parts, fields, settings, key, warn, code)
-    batches = resolve(read)(request)
+    batches = resolve(params["read"])(request)
     preparation.gather(preprocessed(batches, step) if step else batches)
     description = preparation.write(context.output, {part.split for part in parts} - {"all"})
     context.diagnostics.extend(preparation.warnings)
@@ -53,9 +49,7 @@ def prepare(context: Context) -> dict[str, Any]:
 def _part(context: Context, key: str) -> Part | None:
     """Inputs are named by their key in the manifest, such as `path` or `train.images`."""
     names = [name for name in sorted(context.inputs) if name.partition(".")[0] == key]
+    if not names:
+        return None
     paths = {name.partition(".")[2]: context.inputs[name] for name in names}
-    return (
-        Part("all" if key == "path" else key, paths, sorted(context.files[names[0]]))
-        if names
-        else None
-    )
+    return Part("all" if key == "path" else key, paths, sorted(context.files[names[0]]))
