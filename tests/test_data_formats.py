@@ -255,6 +255,13 @@ def test_the_keys_of_a_plugins_format_may_have_any_name(project):
     assert sum(run.network["rows"].values()) == 30
 
 
+def test_ports_whose_files_would_be_one_on_macos_are_refused(project):
+    ports = "in Q^{2} x, in Q^{2} X, out Q(0:1)^{3} y"
+    body = "(x | X) -> Add() -> FullyConnected(units=3) -> Softmax() -> y;"
+    declare(project, 'path = "d.npz"', ports, body).write("d.npz", "")
+    assert project.run("validate").error["message"] == "the ports `X` and `x` differ only in case"
+
+
 def test_a_local_file_is_held_to_its_digest_too(project):
     run = declare(project, f'{as_npz(project.folder)}\nsha256 = "{"0" * 64}"', PORTS).run(
         "validate"

@@ -1,6 +1,7 @@
 """The executor that trains on this machine, in a process of its own."""
 
 import subprocess
+import sys
 
 from mlbuild.api import ExecutorSettings, Job
 
@@ -24,7 +25,8 @@ def run(job: Job, settings: ExecutorSettings) -> int:
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
     """Gives it time to save a checkpoint. If mlbuild itself is killed, the closing pipe ends it."""
-    process.terminate()
+    if sys.platform != "win32":  # there this would kill it, and the console passes Ctrl-C on
+        process.terminate()
     try:
         process.wait(_SECONDS_TO_SAVE)
     except (subprocess.TimeoutExpired, KeyboardInterrupt):

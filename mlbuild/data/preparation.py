@@ -28,6 +28,7 @@ _VALUES_AT_ONCE = 1 << 21
 
 class Preparation:
     def __init__(self, needs: Needs, settings: Dataset, key: Key, scratch: Path) -> None:
+        _check_file_names(needs, key)
         self._needs = needs
         self._settings = settings
         self._key = key
@@ -176,6 +177,16 @@ class Preparation:
             for _ in _write(folder / f"{port}.label.npy", partial(label, port), starts, dtype):
                 pass
         return fingerprints
+
+
+def _check_file_names(needs: Needs, key: Key) -> None:
+    """Each port has files of its name, and macOS and Windows would take two such for one."""
+    for ports in needs.inputs, needs.labels:
+        seen: dict[str, str] = {}
+        for port in ports:
+            if (other := seen.setdefault(port.lower(), port)) != port:
+                message = f"the ports `{other}` and `{port}` differ only in case"
+                raise mistake("duplicate-name", message, key, "rename one of them")
 
 
 def _write(

@@ -41,7 +41,8 @@ def _links_to_ancestor(entry: os.DirEntry[str]) -> bool:
 
 
 def list_folder(folder: Path) -> Listing:
-    paths = sorted(path for path in folder.rglob("*") if not path.is_dir())
+    paths = [path for path in folder.rglob("*") if not path.is_dir()]
+    paths.sort(key=lambda path: path.parts)  # on Windows, paths themselves sort without case
     return {path.relative_to(folder).as_posix(): file_digest(path) for path in paths}
 
 
@@ -66,7 +67,8 @@ def locked(path: Path, waiting: Callable[[], None] = lambda: None) -> AbstractCo
     path.parent.mkdir(parents=True, exist_ok=True)
     while True:
         try:
-            return FileLock(path).acquire(timeout=1)
+            # With -j, one thread may take a lease and another end it.
+            return FileLock(path, thread_local=False).acquire(timeout=1)
         except Timeout:
             waiting()
 

@@ -106,8 +106,10 @@ class RemoteFolder:
         try:
             with fs.open(partial, "wb") as file:
                 self._copy(source, file)
-            if replace or "file" not in fs.protocol:
+            if "file" not in fs.protocol:
                 fs.mv(partial, path)
+            elif replace:
+                Path(partial).replace(path)  # on Windows, `mv` would copy over a file that is there
             else:
                 os.link(partial, path)  # fails if another writer came first
         finally:

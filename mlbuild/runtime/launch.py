@@ -17,7 +17,7 @@ def main(folder: Path) -> int:
     backend = json.loads((folder / "backend.json").read_text("utf-8"))
     options = _options(folder, backend)
     if options.events or options.worker:
-        threading.Thread(target=_end_with_parent, daemon=True).start()
+        _end_with_parent()
     found = machine.describe(backend["reproducibility"], backend["libraries"])
     if missing := [name for name, version in found.items() if version is None]:
         advice = f"{sys.executable} -m pip install -r {folder / 'requirements.txt'}"
@@ -131,6 +131,14 @@ def _options(folder: Path, backend: dict[str, Any]) -> argparse.Namespace:
 
 def _end_with_parent() -> None:
     """The pipe closes however the parent ends, even by kill -9."""
-    while os.read(sys.stdin.fileno(), 1):
-        pass
-    os._exit(1)
+    pipe = os.dup(sys.stdin.fileno())
+    # On Windows, a library that looks at standard input as it loads would wait for our read.
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), sys.stdin.fileno())
+
+    def watch() -> None:
+        while os.read(pipe, 1):
+            pass
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
