@@ -9,11 +9,11 @@ import msgspec
 from mlbuild.api import Context, Place
 from mlbuild.diagnostics import check_format, listing, mistake
 from mlbuild.engine.files import file_digest
+from mlbuild.runtime.receipt import FORMAT
 
 FOLDER = "adopted"
 RECEIPT = "receipt.json"
 FILES = ("weights.safetensors", "metrics.json", "outputs.safetensors")
-_FORMAT = 1
 _HELP = "run the generated train.py again, and adopt the folder that it writes"
 
 
@@ -29,7 +29,7 @@ def read_receipt(folder: Path) -> Receipt:
     path = folder / RECEIPT
     try:
         table = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
-        check_format(msgspec.convert(table.get("format"), int), _FORMAT, path)
+        check_format(msgspec.convert(table.get("format"), int), FORMAT, path)
         return msgspec.convert(table, Receipt)
     except (OSError, msgspec.MsgspecError) as failure:
         message = f"cannot read this receipt: {getattr(failure, 'strerror', failure)}"

@@ -15,7 +15,6 @@ from mlbuild.ir.exact.lowering import lowered
 from mlbuild.ir.exact.source import statements
 from mlbuild.ir.exact.sums import total
 from mlbuild.ir.exact.terms import ROWS, Program, Term
-from mlbuild.ir.graph import owner
 from mlbuild.lang.recipes import Recipe
 from mlbuild.runtime.steps import Steps
 
@@ -80,7 +79,7 @@ def _settled(new: Terms, old: Terms) -> Terms:
 class _Tracer:
     def __init__(self, recipe: Recipe) -> None:
         self._graph = recipe.graph
-        self._frozen = {owner(name) for name, each in recipe.parameters.items() if "frozen" in each}
+        self._frozen = recipe.frozen_layers()
 
     def predict(self, weights: Terms, inputs: Terms) -> Terms:
         return self._outputs(weights, inputs, None)[0]

@@ -12,12 +12,11 @@ import msgspec
 
 from mlbuild import runtime
 from mlbuild.api import Context
+from mlbuild.builtin.config_checks import check_against_data
 from mlbuild.builtin.exact_steps import exact_steps
 from mlbuild.builtin.initial_weights import write_initial_weights
 from mlbuild.codegen import render
-from mlbuild.diagnostics import Key, Problems, error, suggest
 from mlbuild.engine.files import digest_of, file_digest, list_folder
-from mlbuild.ir.ops import BatchNorm
 from mlbuild.lang.recipes import Recipe
 from mlbuild.references import resolve
 
@@ -40,7 +39,7 @@ def generate(context: Context) -> dict[str, Any]:
     rows = {}
     if data := context.inputs.get("data"):
         description = json.loads((data / "dataset.json").read_bytes())
-        _check_data(recipe, description, params)
+        check_against_data(recipe, description, params["component"], params["dataset"])
         rows = description["rows"]
         plain["data"] = digest_of(context.files["data"])
     if initial := write_initial_weights(recipe, context):
@@ -73,44 +72,6 @@ def generate(context: Context) -> dict[str, Any]:
     script = render(Path(__file__).with_name("train.sbatch.jinja"), **params["backend"])
     (folder / "train.sbatch").write_bytes(script.encode())
     return {"recipe": recipe_hash, "private": {"data": plain["data"]}}
-
-
-def _check_data(recipe: Recipe, data: dict[str, Any], params: dict[str, Any]) -> None:
-    """The keys of the configuration that can be judged only beside the data."""
-    problems, weights = Problems(), recipe.config["class_weights"]
-    key: Key = ("components", params["component"], "config")
-    if recipe.config["early_stopping"] and "validation" not in data["rows"]:
-        message = "`early_stopping` needs a validation split, and this dataset has none"
-        help = "add split = { validation = 0.1 }; the test split is never used to choose a model"
-        problems.add(error("no-data", message, ("datasets", params["dataset"]), help))
-    norms = (node for node in recipe.graph.nodes if isinstance(node.op, BatchNorm))
-    if data["rows"]["train"] == 1 and any(math.prod(node.shape[1:]) == 1 for node in norms):
-        message = "BatchNorm on a vector has nothing to average in one training row"
-        problems.add(error("no-data", message, ("datasets", params["dataset"]), "add more rows"))
-    is_classified = any(
-        label["form"] != "values" or recipe.objectives[port].labels == "classes"
-        for port, label in data["labels"].items()
-    )
-    metric = (recipe.config["early_stopping"] or {}).get("metric")
-    if metric in ("accuracy", "precision", "recall", "f1") and not is_classified:
-        message = f"the labels are not all 0 or 1, so there is no `{metric}` to stop by"
-        problems.add(error("wrong-value", message, (*key, "early_stopping"), "stop by `loss`"))
-    for port, label in data["labels"].items() if weights is not None else ():
-        classes, at = label["classes"], (*key, "class_weights")
-        if label["form"] == "values" and recipe.objectives[port].labels != "values":
-            message = f"the labels of `{port}` are shares, which `class_weights` cannot weigh"
-            problems.add(error("wrong-value", message, at, "remove it"))
-        elif isinstance(weights, list) and classes and len(weights) != len(classes):
-            message = f"`class_weights` has {len(weights)} entries for {len(classes)} classes"
-            problems.add(error("wrong-value", message, at, "give one for each class"))
-    known = [name for label in data["labels"].values() for name in label["classes"]]
-    for name in weights if isinstance(weights, dict) else ():
-        if name not in known:
-            message = f"`class_weights` names `{name}`, which is not a class"
-            problems.add(
-                error("wrong-value", message, (*key, "class_weights"), suggest(name, known))
-            )
-    problems.raise_errors()
 
 
 def _as_json(value: object) -> str:

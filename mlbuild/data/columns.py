@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 from mlbuild.data.checks import FOR_CLASSES
 from mlbuild.data.reading import Field, Request
-from mlbuild.data.settings import Names, Table
+from mlbuild.data.settings import Selection, Table
 from mlbuild.diagnostics import Place, listing, mistake, plural, suggest, warning
 
 
@@ -89,10 +89,10 @@ class Columns:
     def _by_field(
         self,
         key: str,
-        given: Names | dict[str, Names] | None,
+        given: Selection | dict[str, Selection] | None,
         fields: list[Field],
         also: Sequence[Field] = (),
-    ) -> dict[str, Names]:
+    ) -> dict[str, Selection]:
         at = (*self._request.key, key)
         if not isinstance(given, dict):
             if given is not None and len(fields) != 1:
@@ -113,7 +113,7 @@ class Columns:
         return {names[port]: columns for port, columns in given.items()}
 
     def find(
-        self, names: Names, header: Sequence[str], at: Place, taken: Collection[int] = ()
+        self, names: Selection, header: Sequence[str], at: Place, taken: Collection[int] = ()
     ) -> list[int]:
         """A pattern, with `*`, passes over what is `taken`. A number is a position, from 1."""
         keys, found = [folded(name) for name in header], []
@@ -158,10 +158,10 @@ def _check_count(field: Field, names: list[str], at: Place) -> None:
     raise mistake("shape-mismatch", message, at, help)
 
 
-def _as_list(names: Names) -> list[str | int]:
+def _as_list(names: Selection) -> list[str | int]:
     return list(names) if isinstance(names, tuple) else [names]
 
 
-def _all_names(given: Names | dict[str, Names] | None) -> list[str | int]:
+def _all_names(given: Selection | dict[str, Selection] | None) -> list[str | int]:
     lists = given.values() if isinstance(given, dict) else [given or ()]
     return [name for names in lists for name in _as_list(names)]

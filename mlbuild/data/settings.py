@@ -8,7 +8,8 @@ from mlbuild.schema import Count, Fraction, Natural, Settings
 
 Location = str | dict[str, str]
 """A path, or several by role, such as `images` and `labels`."""
-Names = str | int | tuple[str | int, ...]
+Selection = str | int | tuple[str | int, ...]
+"""Columns, by name, pattern or position."""
 Digest = Annotated[str, Meta(pattern=r"^[0-9a-fA-F]{64}\Z", description="64 hexadecimal digits")]
 SPLITS = ("train", "validation", "test")
 IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
@@ -65,9 +66,9 @@ class Dataset(Settings, frozen=True, kw_only=True):
 
 
 class Table(Dataset, frozen=True, kw_only=True):
-    label: Names | dict[str, Names] | None = None
-    columns: Names | dict[str, Names] | None = None
-    ignore: Names = ()
+    label: Selection | dict[str, Selection] | None = None
+    columns: Selection | dict[str, Selection] | None = None
+    ignore: Selection = ()
 
 
 class Csv(Table, frozen=True, kw_only=True):

@@ -16,10 +16,10 @@ from mlbuild.ir.graph import Graph, Node, Parameter
 from mlbuild.ir.layout import channels_last
 
 Weights = Mapping[str, Array]
-Trained = tuple[Graph, Weights]
+GraphAndWeights = tuple[Graph, Weights]
 
 
-def for_inference(graph: Graph, weights: Weights) -> Trained:
+def for_inference(graph: Graph, weights: Weights) -> GraphAndWeights:
     """The same function with channels last, and with no Dropout or ConvTranspose.
 
     A weight is read only when it is asked for, so the graph can be had before training.
@@ -83,7 +83,7 @@ class _Editor:
             inputs = (name,)
         self._replacements[old.name] = chain
 
-    def finish(self) -> Trained:
+    def finish(self) -> GraphAndWeights:
         nodes = [
             new for old in self._graph.nodes for new in self._replacements.get(old.name, [old])
         ]
@@ -104,7 +104,7 @@ def _without_dropout(graph: Graph) -> Graph:
     return replace(graph, nodes=tuple(nodes), outputs=outputs)
 
 
-def _fold_batch_norm(graph: Graph, weights: Weights) -> Trained:
+def _fold_batch_norm(graph: Graph, weights: Weights) -> GraphAndWeights:
     editor = _Editor(graph, weights)
     for node in graph.nodes:
         if not isinstance(node.op, ops.BatchNorm) or not (source := editor.only_source(node)):
@@ -130,7 +130,7 @@ def _folded(role: str, weights: Weights, source: Node, norm: Node, epsilon: floa
     return np.asarray(((bias[0] if bias else 0) - mean) * scale + beta)
 
 
-def _expand_conv_transpose(graph: Graph, weights: Weights) -> Trained:
+def _expand_conv_transpose(graph: Graph, weights: Weights) -> GraphAndWeights:
     """A plain convolution gives each cell of a stride as a channel; these are then interleaved."""
     editor = _Editor(graph, weights)
     for node in graph.nodes:
@@ -174,7 +174,7 @@ def _repeated(weights: Weights, name: str, count: int) -> Array:
     return weights[name].repeat(count)
 
 
-def _fold_flattening(graph: Graph, weights: Weights) -> Trained:
+def _fold_flattening(graph: Graph, weights: Weights) -> GraphAndWeights:
     """A dense layer after a transposition reads the values where they lie."""
     editor = _Editor(graph, weights)
     for node in graph.nodes:

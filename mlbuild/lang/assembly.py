@@ -9,7 +9,7 @@ from mlbuild.ir.model import Instance, Model, Network, Wire
 from mlbuild.ir.ports import Port
 from mlbuild.ir.procedures import Procedure
 from mlbuild.lang.math_statements import conversion
-from mlbuild.lang.variants import Leaf, Variant
+from mlbuild.lang.variants import Leaf, Variant, joined
 
 
 def assemble(
@@ -47,7 +47,7 @@ def assemble(
     def delivered(wire: Wire, port: Port, user: str, must_copy: bool = False) -> Wire:
         if sources[wire].dtype == port.dtype and not must_copy:
             return wire
-        name = f"{user}{'.' * bool(user)}{port.name} (conversion)"
+        name = f"{joined(user, port.name)} (conversion)"
         components[name] = conversion(sources[wire], port)
         instances.append(Instance(name, name, {"x": wire}))
         return Wire(name, "y")

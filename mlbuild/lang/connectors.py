@@ -175,7 +175,7 @@ class _Wiring:
             if value and node.children[0].text == "-":
                 value = Syntax("unary", node.place, (node.children[0], value))
         procedure = constant_source(value, end.port, composite.scope)
-        name = f"{end.instance}{'.' * bool(end.instance)}{end.port.name} (constant)"
+        name = f"{joined(end.instance, end.port.name)} (constant)"
         at = composite.definition.node
         interface = Interface({"y": Declared(False, False, procedure.outputs, at)})
         composite.parts[name] = Variant(composite.definition, {}, interface, procedure)

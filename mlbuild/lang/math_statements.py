@@ -1,5 +1,7 @@
 """Turns the body of `implementation Math` into a procedure."""
 
+from msgspec.structs import replace
+
 from mlbuild.diagnostics import Problems, ProjectError, suggest, warning
 from mlbuild.ir.ops import spell_shape, squeezed
 from mlbuild.ir.ports import Port
@@ -18,8 +20,8 @@ def build_procedure(
 
 def conversion(source: Port, destination: Port) -> Procedure:
     """Copies its input `x` to its output `y`, rounding to the nearest value that `y` can hold."""
-    x = Port("x", source.domain, destination.shape, source.low, source.high)
-    y = Port("y", destination.domain, destination.shape, destination.low, destination.high)
+    x = replace(source, name="x", shape=destination.shape)
+    y = replace(destination, name="y")
     code = Lowering({}, ["x", "y"], Problems())
     with code.each(y.size) as index:
         value: Expression = element(x, index)
@@ -31,7 +33,7 @@ def conversion(source: Port, destination: Port) -> Procedure:
 
 def constant_source(value: Syntax | None, destination: Port, scope: Scope) -> Procedure:
     """Gives `value`, or else zeros, on its output `y`."""
-    y = Port("y", destination.domain, destination.shape, destination.low, destination.high)
+    y = replace(destination, name="y")
     code = Lowering(scope, ["y"], Problems())
     if value:
         x = _fitted(value, code.tensor(value), destination)

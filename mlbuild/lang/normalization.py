@@ -59,8 +59,7 @@ def with_normalization(graph: Graph, window: int | None = None) -> Graph:
                 ),
                 Node(layer, ops.Reshape(()), (f"{layer}_1",), (), layer),
             ]
+    results = {port: chain[-1].name for port, chain in added.items()}
     nodes = [node for chain in added.values() for node in chain]
-    for node in graph.nodes:
-        inputs = tuple(added[name][-1].name if name in added else name for name in node.inputs)
-        nodes.append(replace(node, inputs=inputs))
+    nodes += [node.reading(results) for node in graph.nodes]
     return replace(graph, parameters=parameters | graph.parameters, nodes=tuple(nodes))

@@ -57,11 +57,13 @@ class Recipe(msgspec.Struct, frozen=True):
     """For each input that is normalised: its layer and its axis."""
     tokens: list[str]
 
+    def frozen_layers(self) -> set[str]:
+        return {owner(name) for name, each in self.parameters.items() if "frozen" in each}
+
     def settings(self) -> dict[str, Any]:
         """All of the configuration that can change the weights."""
-        frozen = {owner(name) for name, each in self.parameters.items() if "frozen" in each}
         loss = next(iter(self.objectives.values())).loss
-        return self.config | {"loss": loss, "freeze": sorted(frozen)}
+        return self.config | {"loss": loss, "freeze": sorted(self.frozen_layers())}
 
 
 def make_recipe(graph: Graph, settings: Config, locate: Locate, problems: Problems) -> Recipe:
@@ -108,8 +110,7 @@ class _Maker:
             if (axis := getattr(getattr(settings, table), key, -1)) != -1 and axes != [axis]:
                 message = f"the classes lie on axis {listing(axes)}, where the batch is axis 0"
                 self._refuse((table, key), message, f"remove `{key}`, or give Softmax that axis")
-        norms = [node for node in self._graph.nodes if isinstance(node.op, ops.BatchNorm)]
-        if settings.batch_size == 1 and any(math.prod(node.shape[1:]) == 1 for node in norms):
+        if settings.batch_size == 1 and needs_several_rows(self._graph):
             message = "BatchNorm on a vector has nothing to average in a batch of 1"
             self._refuse(("batch_size",), message, "use a larger batch_size")
 
@@ -195,6 +196,12 @@ def headline(settings: Config) -> str | None:
     """The metric that the user asked to see."""
     metric = settings.eval_metric
     return metric.name.removesuffix("_ignore_label") if metric else None
+
+
+def needs_several_rows(graph: Graph) -> bool:
+    """Whether it has a BatchNorm that finds only one value for each channel in a row."""
+    norms = (node for node in graph.nodes if isinstance(node.op, ops.BatchNorm))
+    return any(math.prod(node.shape[1:]) == 1 for node in norms)
 
 
 def _fans(op: ops.Op, shape: ops.Shape) -> dict[str, int]:

@@ -1,10 +1,12 @@
-"""The receipt of a training, by which `mlbuild adopt` knows what the weights were made from."""
+"""The receipt of a training, by which `mlbuild adopt` knows what the weights were made from.
+
+Every build imports this file, so it imports only the standard library.
+"""
 
 import hashlib
 import json
 from pathlib import Path
-
-from .framework import Json
+from typing import Any
 
 FORMAT = 1
 
@@ -19,7 +21,7 @@ def edited_files(folder: Path, data: Path) -> list[str]:
     return edited
 
 
-def write_receipt(folder: Path, identity: Json) -> str:
+def write_receipt(folder: Path, identity: dict[str, Any]) -> str:
     """Returns the weights hash."""
     weights = _digest(folder / "weights.safetensors")
     files = {name: _digest(folder / name) for name in ("metrics.json", "outputs.safetensors")}

@@ -117,7 +117,7 @@ class BackendChecks(Checks):
                 assert_close(found, expected, 0 if name == "sqrt" else 1e-5, name)
 
     def test_a_missing_gpu_is_an_error(self, tmp_path: Path) -> None:
-        folder, _ = self._generated_richest(tmp_path)
+        folder = self._generated(SCENARIOS, tmp_path)[1]
         with folders.imported_from(folder), pytest.raises(Exception, match="cuda:99") as caught:
             folders.framework_of(folder, "cuda:99")
         assert getattr(caught.value, "code", None) == "no-gpu", (
@@ -138,7 +138,7 @@ class BackendChecks(Checks):
             if event["kind"] == "epoch":
                 raise InterruptedError
 
-        folder, _ = self._generated_richest(tmp_path)
+        folder = self._generated(SCENARIOS, tmp_path)[1]
         folders.train_folder(folder, tmp_path / "unbroken")
         with pytest.raises(InterruptedError):
             folders.train_folder(folder, tmp_path / "resumed", interrupt)
@@ -209,9 +209,6 @@ class BackendChecks(Checks):
                 if any(found.code != "unsupported" for found in errors):
                     raise
         pytest.skip(f"unsupported: {errors[0].message}")
-
-    def _generated_richest(self, scratch: Path) -> tuple[Path, Graph]:
-        return self._generated(SCENARIOS, scratch)[1:]
 
     def _build(self, level: str, scratch: Path, hash_seed: int) -> Path:
         scenario = self._generated(SCENARIOS, scratch / "choice", level)[0]

@@ -36,7 +36,6 @@ def model_of(folder: Path, text: str) -> Model:
         sources.component("Net", None)
     )
     problems.raise_errors()
-    assert root is not None
     leaves, results = flatten(root)
     return assemble(
         root, leaves, results, {leaf.path: leaf.variant.definition.name for leaf in leaves}

@@ -1,7 +1,6 @@
 """The checks of a target."""
 
 import pickle
-import shutil
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, ClassVar
 
 import pytest
 
+from mlbuild.builtin.running import copy_files
 from mlbuild.ir.interpreter import run_model
 from mlbuild.ir.model import Model
 from mlbuild.ir.reference import evaluate
@@ -149,9 +149,7 @@ class TargetChecks(Checks):
         """The files that the target names are taken from the working directory."""
         target, own = self._target(), scratch / "scratch"
         own.mkdir()
-        for path in map(Path, target.files(bundle.settings)):
-            (own / path).parent.mkdir(parents=True, exist_ok=True)
-            (shutil.copytree if path.is_dir() else shutil.copy)(path, own / path)
+        copy_files({name: Path(name) for name in target.files(bundle.settings)}, own)
         runner: Runner = function_of(target.load)(folder, bundle.settings, own)
         runner.check()
         return runner
