@@ -47,13 +47,16 @@ def complete() -> None:
         choices = [*LIFECYCLE, *(COMMANDS if LIFECYCLE.keys().isdisjoint(words) else ())]
         first.add_argument("words", nargs="*", choices=choices)
     whole = argparse.ArgumentParser(parents=parents, add_help=False)
-    argcomplete.autocomplete(whole, always_complete_options=False, default_completer=_values)
+    argcomplete.autocomplete(whole, always_complete_options=False, default_completer=_Values())
 
 
-def _values(action: argparse.Action, parsed_args: argparse.Namespace, **rest: Any) -> list[str]:
-    if action.dest == "backend":
-        return list(installed_plugins(parsed_args.directory).all(Backend))
-    with contextlib.suppress(BuildError):
-        if action.dest == "profiles":
-            return profile_names(Options(parsed_args.directory))
-    return []  # the shell then offers files
+class _Values(argcomplete.completers.BaseCompleter):
+    def __call__(
+        self, *, action: argparse.Action, parsed_args: argparse.Namespace, **rest: Any
+    ) -> list[str]:
+        if action.dest == "backend":
+            return list(installed_plugins(parsed_args.directory).all(Backend))
+        with contextlib.suppress(BuildError):
+            if action.dest == "profiles":
+                return profile_names(Options(parsed_args.directory))
+        return []  # the shell then offers files

@@ -51,7 +51,6 @@ def _excerpt(place: Place, width: int) -> list[str]:
     gutter = " " * len(number := f"{place.line:2}")
     lines = [f"{gutter} |", f"{number} | {shown}"]
     if place.column:
-        lines.append(
-            f"{gutter} | {' ' * (place.column - 1 - start)}{'^' * min(place.length, 60, start + width - place.column + 1)}"
-        )
+        indent = place.column - 1 - start
+        lines.append(f"{gutter} | {' ' * indent}{'^' * min(place.length, 60, width - indent)}")
     return lines

@@ -26,7 +26,8 @@ def survey_images(request: Request) -> Survey:
     for item in items[:: max(1, len(items) // _IMAGES_LOOKED_AT)]:
         with image_reader.opened(item.path) as image:
             sizes.append(ImageOps.exif_transpose(image).size)
-            has_colour |= bool(np.ptp(image.convert("RGB").resize((32, 32)), axis=2).any())
+            thumbnail = np.asarray(image.convert("RGB").resize((32, 32)))
+        has_colour |= bool(np.ptp(thumbnail, axis=2).any())
     size = np.median(sizes, axis=0)
     width, height = (max(1, round(side * min(1, _LONGEST_SIDE / size.max()))) for side in size)
     return Survey(len(items), (3 if has_colour else 1, height, width), {}, classes)
