@@ -1,3 +1,3 @@
 """A build tool for machine learning. The public Python surface is `mlbuild.api`."""
 
-__version__ = "0.1.0"
+__version__ = "1.0.0"

@@ -135,7 +135,8 @@ def test_predict_agrees_between_the_reference_and_the_package(small):
     small.build("predict", "new.csv", "--output", "b.csv", "--target", "host")
     scores = np.load(small / "a.npz")["scores"]
     header, *rows = csv.reader((small / "b.csv").read_text().splitlines())
-    assert (header, scores.argmax(1).tolist()) == (["scores_0", "scores_1"], [0, 1])
+    assert header == ["scores_0", "scores_1", "scores_class"]
+    assert [row.pop() for row in rows] == ["left", "right"]
     np.testing.assert_allclose(np.array(rows, float), scores, atol=1e-6)
     assert (
         small.build("predict", "points.csv", "--output", "c.npz").report["predictions"]["rows"]

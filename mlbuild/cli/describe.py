@@ -36,7 +36,7 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
     layers = {name: layer_table(network.graph) for name, network in model.networks.items()}
     sizes = _sizes(session)
     if not console.as_json:
-        console.write("\n".join(_lines(model, layers, sizes)))
+        console.answer("\n".join(_lines(model, layers, sizes)))
     ports = {
         side: {port.name: port.spell_type() for port in ports}
         for side, ports in (("inputs", model.inputs), ("outputs", model.outputs))

@@ -43,7 +43,7 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
         verdict = plural(len(found), "difference") if found else "equal"
         if untrained:
             verdict += f"; weights were not compared, as {listing(set(untrained))} is not trained"
-        console.write("\n".join(map(printable, [*_lines(found), verdict])))
+        console.answer("\n".join(map(printable, [*_lines(found), verdict])))
     session.status = int(bool(found))
     differences = [each._asdict() for each in found]
     return {"diff": {"equal": not found, "weights": not untrained, "differences": differences}}

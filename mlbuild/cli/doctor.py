@@ -22,7 +22,6 @@ from mlbuild.project.plugins import Plugins
 from mlbuild.project.session import Session
 from mlbuild.reporting.console import Console
 from mlbuild.reporting.diagnostics import printable
-from mlbuild.runtime.machine import processor
 from mlbuild.scaffolding.project import starter_files
 from mlbuild.scaffolding.writing import write_new
 
@@ -36,7 +35,7 @@ def parser() -> Parser:
 
 
 def run(session: Session, console: Console, given: argparse.Namespace) -> dict[str, Any]:
-    machine = f"{platform.system()} on {processor()[0]}"
+    machine = f"{platform.system()} on {platform.machine()}"
     console.say(f"mlbuild {__version__}, Python {platform.python_version()}, {machine}")
     plugins, entries = Plugins(session.options.directory), []
     faults = plugins.load_installed()

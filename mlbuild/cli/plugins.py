@@ -1,7 +1,6 @@
 """`mlbuild plugins`: what each installed plugin, and each of the project's own, provides."""
 
 import argparse
-import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -103,6 +102,5 @@ def _lines(entry: dict[str, Any]) -> Iterator[str]:
     yield f"{', '.join(entry['names'])}   ({entry['origin']}{version})"
     rows = entry["provides"] | {"hooks": entry["hooks"], "broken": [entry["error"] or ""]}
     for label, items in rows.items():
-        yield from textwrap.wrap(
-            ", ".join(items), 100, initial_indent=f"  {label:16}", subsequent_indent=" " * 18
-        )
+        if any(items):
+            yield f"  {label:14}  {', '.join(items)}"

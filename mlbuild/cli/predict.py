@@ -1,8 +1,6 @@
 """`mlbuild predict`: builds what is needed, and runs the root on the rows of a file."""
 
 import argparse
-import csv
-import io
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +13,7 @@ from mlbuild.builtin.running import copy_files
 from mlbuild.cli.arguments import Parser, command_parser
 from mlbuild.cli.describe import read_model
 from mlbuild.cli.prediction_inputs import read_prediction_inputs
+from mlbuild.cli.prediction_outputs import as_csv, as_npz
 from mlbuild.diagnostics import mistake, plural, suggest
 from mlbuild.engine.files import write_atomically
 from mlbuild.ir.arithmetic import Array
@@ -49,9 +48,8 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
         outputs = _run_package(session, given.target, inputs)
     else:
         outputs = _run_reference(session, build, model, inputs)
-    write_atomically(
-        output, _as_npz(outputs) if output.suffix.lower() == ".npz" else _as_csv(outputs)
-    )
+    is_npz = output.suffix.lower() == ".npz"
+    write_atomically(output, as_npz(outputs) if is_npz else as_csv(session, model, outputs))
     rows = len(next(iter(inputs.values())))
     console.say(f"{'predict':10}{plural(rows, 'row')} to {given.output}")
     return {"predictions": {"path": str(given.output), "rows": rows}}
@@ -97,25 +95,3 @@ def _run_package(session: Session, name: str, inputs: dict[str, Array]) -> dict[
         copy_files({path: session.manifest.folder / path for path in files}, Path(scratch))
         runner = resolve(spell(target.kind.load))(folder / name, target.settings, Path(scratch))
         return dict(runner.run(inputs))
-
-
-def _as_npz(outputs: dict[str, Array]) -> bytes:
-    import zipfile
-
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:  # np.savez cannot take a port called `file`
-        for port, array in outputs.items():
-            with archive.open(f"{port}.npy", "w", force_zip64=True) as member:
-                np.save(member, array)
-    return content.getvalue()
-
-
-def _as_csv(outputs: dict[str, Array]) -> bytes:
-    columns = {
-        port if array[0].size == 1 else f"{port}_{index}": column.astype(str)
-        for port, array in outputs.items()
-        for index, column in enumerate(array.reshape(len(array), -1).T)
-    }
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
-    return text.getvalue().encode()

@@ -49,8 +49,8 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
             + [f"{count:,}" for count in (t.parameters, t.multiply_adds)]
             for t in sorted({*front, winner}, key=lambda t: (t.parameters, t.number))
         ]
-        console.write(f"\nThe front of validation {metric} against size:")
-        console.write("\n".join(map(printable, table_lines([header, *rows], 2))))
+        console.answer(f"\nThe front of validation {metric} against size:")
+        console.answer("\n".join(map(printable, table_lines([header, *rows], 2))))
     trainings = plural(sum(trial.trainings for trial in trials), "training")
     console.say(
         f"{plural(len(trials), 'trial')}, {trainings}; see {session.target.path.name}/tune.*"

@@ -33,7 +33,11 @@ class Console:
 
     def say(self, line: str) -> None:
         if not self._quiet:
-            self.write(wrapped(line, width_of(sys.stderr if self.as_json else sys.stdout)))
+            self.answer(line)
+
+    def answer(self, text: str) -> None:
+        """What a command was asked for, which -q does not hide."""
+        self.write(wrapped(text, width_of(sys.stderr if self.as_json else sys.stdout)))
 
     @contextmanager
     def silenced(self) -> Iterator[None]:

@@ -43,7 +43,8 @@ def diagram(graph: Graph, sizes: Mapping[str, LayerSizes]) -> Markup:
         )
         rows.append(element("tr", *picture, element("td", spell_shape(shape)), *counts))
         picture = []
-    return scrolling(element("table", *rows, kind="layers"))
+    note = "Flash and RAM are in bytes. Layers that run as one step count under the first."
+    return scrolling(element("table", *rows, kind="layers")) + element("p", note * bool(sizes))
 
 
 def _count(count: int, largest: int) -> Markup:

@@ -66,7 +66,7 @@ def _tasks(runs: list[TaskRun]) -> Markup:
             run.task.name,
             badge(outcome_words(run.outcome), _TONES.get(run.outcome, "plain")),
             f"{run.seconds:.1f}\N{NO-BREAK SPACE}s" if run.outcome == "executed" else "",
-            "; ".join(run.reasons),
+            element("span", "; ".join(run.reasons), kind="why"),
             result_words(run.task, run.result),
         ]
         for run in runs

@@ -1,7 +1,5 @@
 """What a search leaves: a table of its trials, and its winner as a profile."""
 
-import csv
-import io
 import json
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Any
 from mlbuild.diagnostics import Place, mistake
 from mlbuild.documents import read_text, spell_key, spell_value
 from mlbuild.engine.files import write_atomically
+from mlbuild.reporting.spreadsheet import csv_bytes
 from mlbuild.tuning.space import as_table
 from mlbuild.tuning.trials import Trial
 
@@ -52,15 +51,8 @@ def as_csv(trials: Sequence[Trial], metric: str, front: Collection[Trial]) -> by
         for t in trials
     ]
     names = sorted(dict.fromkeys(name for row in rows for name in row), key="reason".__eq__)
-    lines: list[Sequence[object]] = [names, *([row.get(name) for name in names] for row in rows)]
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_cell, line) for line in lines)
-    return text.getvalue().encode()
+    return csv_bytes([names, *([_cell(row.get(name)) for name in names] for row in rows)])
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    if isinstance(value, dict | list):
-        return json.dumps(value)
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+    return json.dumps(value) if isinstance(value, dict | list) else value

@@ -1,0 +1,55 @@
+"""The file that `predict` writes."""
+
+import io
+import json
+import zipfile
+from collections.abc import Iterator
+
+import numpy as np
+
+from mlbuild.ir.arithmetic import Array
+from mlbuild.ir.model import Model
+from mlbuild.project.session import Session
+from mlbuild.reporting.spreadsheet import csv_bytes
+
+
+def as_npz(outputs: dict[str, Array]) -> bytes:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:  # np.savez cannot take a port called `file`
+        for port, array in outputs.items():
+            with archive.open(f"{port}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
+    return content.getvalue()
+
+
+def as_csv(session: Session, model: Model, outputs: dict[str, Array]) -> bytes:
+    columns = [
+        (port if array[0].size == 1 else f"{port}_{index}", column)
+        for port, array in outputs.items()
+        for index, column in enumerate(array.reshape(len(array), -1).T)
+    ]
+    names, values = zip(*columns, *_chosen_classes(session, model, outputs), strict=True)
+    return csv_bytes([names, *zip(*values, strict=True)])
+
+
+def _chosen_classes(
+    session: Session, model: Model, outputs: dict[str, Array]
+) -> Iterator[tuple[str, list[str]]]:
+    """For each output that comes straight from a classifier, and chooses one class for a row."""
+    components = {instance.name: instance.component for instance in model.instances}
+    for port in model.outputs:
+        wire = model.results[port.name]
+        if (task := f"prepare:{components[wire.instance]}") not in session.engine.results:
+            continue
+        label = json.loads(session.engine.read(task, "dataset.json"))["labels"].get(wire.port, {})
+        classes, rows = label.get("classes", []), outputs[port.name]
+        rows = rows.reshape(len(rows), -1)
+        if label.get("form") == "flags":
+            if not (rows.shape[1] == 1 and len(classes) == 2 and (port.low, port.high) == (0, 1)):
+                continue
+            chosen = (rows[:, 0] > 0.5).astype(int)
+        elif classes and rows.shape[1] == len(classes):
+            chosen = rows.argmax(1)
+        else:
+            continue
+        yield f"{port.name}_class", [classes[index] for index in chosen]
