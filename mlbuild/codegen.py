@@ -22,11 +22,6 @@ def render(template: Path, **values: Any) -> str:
     return environment.from_string(template.read_text("utf-8")).render(values)
 
 
-def markdown(text: str) -> str:
-    """A user's text, such as the name of a class, in a form that Markdown shows as it is."""
-    return re.sub(r"[^\w .,-]|_", lambda found: f"&#{ord(found[0])};", text)
-
-
 class Namer:
     """Turns users' names into identifiers that clash with no keyword and not with each other."""
 

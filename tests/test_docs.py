@@ -1,7 +1,10 @@
 """The manual's examples run, and its table of layers is the code's. Run this file to rewrite it."""
 
 import inspect
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import mlbuild_c
@@ -10,7 +13,7 @@ from mlbuild.lang.layer_calls import signature_of
 from mlbuild.lang.layers import BUILT_IN
 from mlbuild.references import resolve
 from mlbuild_c.platforms import PLATFORMS
-from support.docs import DOCS, examples
+from support.docs import DOCS, blocks, examples
 from support.projects import REPOSITORY
 from support.tools import need_module, need_program
 
@@ -96,7 +99,7 @@ def test_the_imports_of_the_manual_work(small):
     need_module("onnxruntime")
     from support.onnx_files import CLASSIFIER, WEIGHTS, onnx_bytes
 
-    plain, _, tuned = examples("import.md", "toml")
+    plain, *_, tuned = examples("import.md", "toml")
     small.write(
         "net.onnx",
         onnx_bytes(
@@ -117,8 +120,27 @@ def test_the_plugins_of_the_manual_work(small):
     assert "ml_sigmoid" in (small / "target/packages/host/src/small.c").read_text()
 
 
+def test_the_tutorial_does_what_it_says(project):
+    need_module("torch"), need_module("onnxruntime"), need_program("qemu-system-arm")
+    script, files = [], {"toml": ">> mlbuild.toml", "c": "> main.c"}
+    for kind, text in blocks("tutorial.md"):
+        if kind:
+            script.append(text if kind == "sh" else f"cat {files[kind]} <<'END'\n{text}END\n")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    command, env = ["bash", "-ec", "".join(script)], os.environ | {"PATH": path}
+    printed = subprocess.check_output(command, cwd=project.folder, env=env, text=True)
+    assert examples("tutorial.md")[0].split(" s ")[1] in printed
+    assert "\nouter\n" in printed
+    assert len(re.findall(r"^train +Model +[\d.]+ s", printed, re.M)) == 2
+    assert re.findall("[a-z]+$", (project / "rings/answers.csv").read_text(), re.M)[1:] == [
+        "inner",
+        "outer",
+    ]
+    assert (project / "rings/target/packages/onnx/rings.onnx").is_file()
+
+
 def test_every_link_within_the_manual_leads_somewhere():
-    for page in (REPOSITORY / "README.md", *DOCS.glob("*.md")):
+    for page in (*REPOSITORY.glob("*.md"), *DOCS.glob("*.md")):
         for path, anchor in re.findall(
             r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
         ):

@@ -166,3 +166,11 @@ def test_predict_cuts_windows_as_training_did(recordings):
         recordings.build("predict", f"{name}.csv", "--output", f"{name}.npz")
     every, one = (np.load(recordings / f"{name}.npz")["y"] for name in ("d", "one"))
     assert (len(every), every[:9].tolist()) == (90, one.tolist())
+
+
+def test_a_class_that_no_test_row_has_is_warned_of(project):
+    rows = (f"{i},{i % 5},{'abc'[i // 10]}\n" for i in range(30))
+    project.write("d.csv", "p,q,kind\n" + "".join(rows))
+    assert declare(project, 'path = "d.csv"\nlabel = "kind"').build("validate").warnings == []
+    (found,) = project.build("validate", "-D", "datasets.d.split.ordered=true").warnings
+    assert found["message"] == "no test row has the class `a`, `b`"

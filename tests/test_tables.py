@@ -142,3 +142,26 @@ def test_predict_takes_a_table_with_no_header_with_or_without_its_label(small):
     small.write("points.csv", "".join(f"{side},{x},{y}\n" for x, y, side in rows))
     small.edit("mlbuild.toml", '"side"', "1\nheader = false")
     assert predicted(small, "1.5,-1\n") == predicted(small, "left,1.5,-1\n")
+
+
+def test_incomplete_rows_are_left_out_on_request_but_never_of_a_prediction(project):
+    clean = recipe(declare(project, DATASET).write("d.csv", CLEAN))
+    gaps = ["m,mm,", "1,,oak", "#N/A,2,elm"]
+    project.write("d.csv", CLEAN.replace("kind\n", "\n".join(["kind", *gaps, ""])))
+    assert "skip_incomplete = true" in project.run("validate").error["help"]
+    run = declare(project, f"{DATASET}\nskip_incomplete = true").build("generate")
+    assert run.network["recipe"] == clean
+    assert [each["message"] for each in run.warnings] == [
+        "left out 3 incomplete rows, at line 2, 3, 4"
+    ]
+    found = project.run(
+        "predict",
+        "d.csv",
+        "--output",
+        "out.csv",
+        "-b",
+        "numpy",
+        "-D",
+        "backend.reproducibility=exact",
+    ).error
+    assert (found["code"], found["line"]) == ("not-a-number", 2)

@@ -22,8 +22,10 @@ from mlbuild.ir.reference import evaluate
 from mlbuild.project.options import Options
 from mlbuild.project.session import Session
 from support import torch_models
+from support.docs import examples
 from support.models import BACKENDS, adapter_for, arrays, tensors
 from support.onnx_files import importing, predicted
+from support.projects import points
 
 MODELS = Path(torch_models.__file__).read_text("utf-8")
 LOADING = """
@@ -134,6 +136,44 @@ def test_the_function_sees_only_what_the_import_is_keyed_on(project):
         "size mismatch"
         in project.write("nets/sizes.py", "WIDTH = 4").run("validate").error["message"]
     )
+
+
+def test_a_checkpoint_that_is_read_by_its_whole_path_must_be_listed_too(project):
+    loading = LOADING.replace('"weights.pt"', repr(str(project / "weights.pt")))
+    importing(project, loading, "inputs = { x = [2] }\n", "nets/net.py:build")
+    project.write("nets/sizes.py", "WIDTH = 3")
+    torch.save(torch.nn.Linear(2, 3).state_dict(), project / "weights.pt")
+    assert "not among the component's `files`" in project.run("validate").error["message"]
+    assert project.append("mlbuild.toml", 'files = ["weights.pt"]').build("validate").warnings == []
+
+
+def test_weights_that_were_never_loaded_are_warned_of(project):
+    code = "import torch\ndef build():\n    model = torch.nn.Linear(2, 3)\n"
+    code += '    model.load_state_dict({"bias": torch.ones(3)}, strict=False)\n    return model'
+    (found,) = (
+        importing(project, code, "inputs = { x = [2] }", "net.py:build").build("validate").warnings
+    )
+    assert found["message"] == "Net is packaged with random weights: weight"
+
+
+def test_the_manual_takes_a_checkpoint_to_int8_and_notices_another_order_of_classes(project):
+    need_program("cc")
+    model = torch.nn.Linear(2, 2)
+    model.load_state_dict({"weight": torch.tensor([[1.0, 0], [-1, 0]]), "bias": torch.zeros(2)})
+    torch.save({"model": model.state_dict(), "epoch": 3}, project / "checkpoint.pt")
+    project.write("my_model.py", "import torch\ndef Net(): return torch.nn.Linear(2, 2)")
+    project.write("net.py", examples("import.md", "python")[0]).write("points.csv", points(200))
+    plain, _, int8, _ = examples("import.md", "toml")
+    project.write("mlbuild.toml", plain.partition("[components")[0] + int8)
+    run = project.build("verify")
+    assert (run.report["packages"]["chip"]["metrics"]["Net"]["accuracy"], run.warnings) == (1, [])
+    run = project.edit("mlbuild.toml", 'classes = ["right", "left"]', "").build("train")
+    assert [each["code"] for each in run.warnings] == ["data-mismatch"]
+
+
+def test_a_checkpoint_as_the_source_is_one_error_with_the_way_out(project):
+    found = importing(project, "weights", source="net.pth").run("validate").error
+    assert "load it in a function" in found["help"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """For layers, which build graphs, and for backends and targets, which turn them into code."""
 
-from mlbuild.codegen import Namer, markdown, python_variables, render
+from mlbuild.codegen import Namer, python_variables, render
 from mlbuild.ir import ops
 from mlbuild.ir.builder import Builder, Value
 from mlbuild.ir.graph import Graph, Node, multiply_adds, owner
@@ -15,7 +15,6 @@ __all__ = [
     "Node",
     "Value",
     "channels_last",
-    "markdown",
     "multiply_adds",
     "ops",
     "owner",

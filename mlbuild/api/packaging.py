@@ -12,6 +12,7 @@ from mlbuild.ir.ports import Port
 from mlbuild.ir.reference import apply, evaluate
 from mlbuild.ir.samples import random_inputs
 from mlbuild.project.bundle import Bundle, Runner, Trained
+from mlbuild.project.legend import Legend
 
 __all__ = [
     "GRIDDED",
@@ -20,6 +21,7 @@ __all__ = [
     "Array",
     "Bundle",
     "Instance",
+    "Legend",
     "Lifetime",
     "Model",
     "Network",

@@ -14,6 +14,7 @@ from mlbuild.builtin.archive import write_archive
 from mlbuild.builtin.package_source import write_source
 from mlbuild.builtin.provenance import now, statement
 from mlbuild.diagnostics import byte_size, listing, mistake
+from mlbuild.project.legend import Legend
 from mlbuild.references import resolve
 from mlbuild.runtime.dataset import Dataset
 
@@ -83,6 +84,7 @@ def bundle_of(model: Model, context: Context) -> Bundle:
                 classes=classes_in(labels) if labels else {},
                 metrics=_read(folder / "metrics.json")["test"] if labels else {},
                 inputs=Dataset(data).splits["train"].inputs if data else None,
+                legends=msgspec.convert(params.get("legends", {}).get(name, {}), dict[str, Legend]),
             )
     settings = msgspec.convert(params["settings"], resolve(params["schema"]))
     return Bundle(params["name"], params["version"], model, trained, settings)

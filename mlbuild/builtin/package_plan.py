@@ -106,13 +106,16 @@ def _budget(build: Build, name: str, *result: str) -> tuple[Requirement, ...]:
 def package_task(build: Build, name: str) -> Task:
     target, networks = build.manifest.targets[name], build.root_of(name).networks
     inputs = _model(build, name) | trained_inputs(build, name, networks)
+    legends = {}
     for network in (each for each in networks if each in build.trained):
         inputs |= _recipe(network)
+        # Not in the prepared data, so that a renamed column trains nothing.
+        legends[network] = build.result(f"prepare:{network}").get("private", {}).get("legends", {})
     estimate = target.kind.estimate and spell(target.kind.estimate)
     return Task(
         name=f"package:{name}",
         action="mlbuild.builtin.package:package",
-        params=emit_params(build, name) | {"estimate": estimate},
+        params=emit_params(build, name) | {"estimate": estimate, "legends": legends},
         inputs=inputs,
         uses=(spell(target.kind.emit), *filter(None, [estimate])),
         is_shared=True,

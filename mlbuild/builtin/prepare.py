@@ -5,13 +5,16 @@ from typing import Any
 import msgspec
 
 from mlbuild.api import Context
+from mlbuild.data.names import name_of
 from mlbuild.data.needs import Needs
 from mlbuild.data.preparation import Preparation
 from mlbuild.data.preprocessing import preprocessed, raw_fields
 from mlbuild.data.reading import Part, Request
-from mlbuild.data.settings import SPLITS, Dataset
+from mlbuild.data.settings import SPLITS, Dataset, Images
 from mlbuild.diagnostics import mistake
 from mlbuild.engine.files import file_digest
+from mlbuild.ir.ops import squeezed
+from mlbuild.project.legend import Legend
 from mlbuild.references import resolve
 
 
@@ -42,8 +45,21 @@ def prepare(context: Context) -> dict[str, Any]:
         "summary": f"{rows} rows",
         "rows": description["rows"],
         "classes": [*classes, None][0],
-        "private": {"columns": request.columns},
+        "private": {"columns": request.columns, "legends": _legends(request, needs)},
     }
+
+
+def _legends(request: Request, needs: Needs) -> dict[str, Any]:
+    """A table of pixels has no columns worth naming, nor has a label that is a class."""
+    legends, settings = {}, request.settings
+    for field in (each for each in request.fields if each.role != "group" and not each.takes_names):
+        names = request.columns.get(field.name, ()) if len(squeezed(field.shape)) <= 1 else ()
+        legends[field.port] = Legend(
+            tuple(map(name_of, names)),
+            needs.time_axes.get(field.name) if settings.window else None,
+            settings.fit if isinstance(settings, Images) else None,
+        )
+    return {port: msgspec.to_builtins(each) for port, each in legends.items() if each != Legend()}
 
 
 def _part(context: Context, key: str) -> Part | None:

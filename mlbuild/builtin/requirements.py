@@ -9,10 +9,13 @@ from mlbuild.engine.task import Requirement
 from mlbuild.project.settings import REQUIREMENT_PATTERN, Budget, size_in_bytes
 
 _SMALLER = (
-    "shrink the layers that `mlbuild describe` shows to be large, raise the budget,"
-    ' or set precision = "int8" where the target has that'
+    "shrink the layers that `mlbuild describe` shows to be large, or raise the budget;"
+    ' float32 weights take a quarter of the room with precision = "int8"'
 )
-_LINKED = "once linked, flash includes the code, and RAM the stack"
+_LINKED = (
+    "once linked, flash includes the code, with software floating point on a chip that has none,"
+    " and RAM includes the stack"
+)
 
 
 def unknown_metrics(

@@ -15,13 +15,17 @@ from mlbuild.builtin.environment import (
     training_environment,
 )
 from mlbuild.builtin.support import support_task
+from mlbuild.diagnostics import listing
 from mlbuild.project.import_plan import imported
 from mlbuild.project.libraries import needed_versions
 from mlbuild.project.outline import ELABORATION
 from mlbuild.references import spell
 
 _MOST_EXACT_STEPS = 256
-AS_IT_IS = "give it a `dataset`; config = { num_epoch = 0 } keeps its weights as they are"
+AS_IT_IS = (
+    "give it a `dataset` with labels; config = { num_epoch = 0 } keeps its weights as they are,"
+    ' and a classifier that ends in logits needs loss = "softmax_cross_entropy" there too'
+)
 
 
 def check(build: Build) -> Iterator[Diagnostic | Task]:
@@ -49,6 +53,7 @@ def check(build: Build) -> Iterator[Diagnostic | Task]:
             yield from manifest.missing(
                 network.initial_weights, (*key, "config", "initial_weights")
             )
+    yield from _check_kept_imports(build)
     for name in build.weight_tasks.keys() - build.trained.keys():
         if build.settings_of(name).require:
             at = ("components", build.networks[name].component, "require")
@@ -56,6 +61,17 @@ def check(build: Build) -> Iterator[Diagnostic | Task]:
     # Adopted weights need no framework, and whether they still hold is known only after generating.
     if "train" in build.phases and not all(_pinned(build, name) for name in build.trained):
         yield from _check_environment(build)
+
+
+def _check_kept_imports(build: Build) -> Iterator[Diagnostic]:
+    for name in build.weight_tasks:
+        if name in build.trained and build.trained[name].config["num_epoch"]:
+            continue
+        for each in build.networks[name].imports:
+            if untrained := build.result(f"import:{each}")["untrained"]:
+                message = f"{each} is packaged with random weights: {listing(untrained, 4)}"
+                help = "have its function load them with load_state_dict; or give it a `dataset`"
+                yield warning("untrained-weights", message, ("components", each, "source"), help)
 
 
 def _check_workers(build: Build) -> Iterator[Diagnostic]:

@@ -136,7 +136,7 @@ def _summary(
 ) -> str:
     words = checked
     if deviation is not None:
-        words += f", within {deviation:.0e} of the trained model"
+        words += f", relative error {deviation:.0e}"
     if len(metrics) == 1:
         (only,) = metrics.values()
         name = "accuracy" if "accuracy" in only else "rmse"

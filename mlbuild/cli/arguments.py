@@ -24,7 +24,7 @@ LIFECYCLE = {
 COMMANDS = {
     "init": "start a project: from your data, from a pom.xml, or with made-up data; or a plugin",
     "describe": "show a component's layers, shapes and parameters",
-    "predict": "run the trained model on the rows of a file",
+    "predict": "run the trained model on a table, on arrays or on photos",
     "tune": "search for the best configuration and generics, and write them as a profile",
     "status": "say what a build would do and why; the exit status is 1 if there is work",
     "lock": "build, and write the hashes to mlbuild.lock",

@@ -83,7 +83,8 @@ def _write_project(
             survey = project.surveyed(data, folder, keys, session.problems)
         except ProjectError as failure:
             raise _for_init(failure) from None
-        console.say(printable(f"{'data':10}{survey.summary}"))
+        for word, text in survey.details.items():
+            console.say(printable(f"{word:10}{text}"))
         keys = {"path": project.path_from(folder, data)} | keys
         files = project.project_files(folder, survey, keys, backend)
     files["mlbuild.schema.json"] = schema_text(plugins)

@@ -31,7 +31,7 @@ _ROWS_AT_ONCE = 16
 
 def parser() -> Parser:
     parser = command_parser("predict", "mlbuild predict new.csv --target host --output answers.csv")
-    parser.add_argument("file", type=Path, help="inputs in any data format; labels may be missing")
+    parser.add_argument("file", type=Path, help="a table, arrays, a photo or a folder of photos")
     parser.add_argument("--target", help="run this target's package, and not the reference")
     parser.add_argument("--output", type=Path, required=True, help="a .npz or .csv file to write")
     return parser
@@ -42,14 +42,15 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
     _check(session, source, output, given.target)
     build = session.validate("package" if given.target else "train")
     model = read_model(session, given.target)
-    inputs = read_prediction_inputs(session, model, source)
+    inputs, origins = read_prediction_inputs(session, model, source)
     session.finish(build)
     if given.target:
         outputs = _run_package(session, given.target, inputs)
     else:
         outputs = _run_reference(session, build, model, inputs)
     is_npz = output.suffix.lower() == ".npz"
-    write_atomically(output, as_npz(outputs) if is_npz else as_csv(session, model, outputs))
+    content = as_npz(outputs, origins) if is_npz else as_csv(session, model, outputs, origins)
+    write_atomically(output, content)
     rows = len(next(iter(inputs.values())))
     console.say(f"{'predict':10}{plural(rows, 'row')} to {given.output}")
     return {"predictions": {"path": str(given.output), "rows": rows}}

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from mlbuild.data.inputs import read_inputs
-from mlbuild.data.reading import Array, Part, Request
+from mlbuild.data.inputs import Inputs, read_inputs
+from mlbuild.data.reading import Part, Request
 from mlbuild.data.settings import Function
 from mlbuild.diagnostics import listing, mistake
 from mlbuild.engine.files import walk
@@ -17,7 +17,7 @@ from mlbuild.project.session import Session
 from mlbuild.references import resolve, spell
 
 
-def read_prediction_inputs(session: Session, model: Model, source: Path) -> dict[str, Array]:
+def read_prediction_inputs(session: Session, model: Model, source: Path) -> Inputs:
     if not model.inputs or not model.outputs:
         raise mistake("usage", f"{model.name} needs an input and an output to predict with")
     manifest, path = session.manifest, Path(os.path.abspath(source))  # noqa: PTH100

@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -12,23 +12,26 @@ from mlbuild.ir.model import Model
 from mlbuild.project.session import Session
 from mlbuild.reporting.spreadsheet import csv_bytes
 
+Origins = dict[str, Sequence[object]]
 
-def as_npz(outputs: dict[str, Array]) -> bytes:
+
+def as_npz(outputs: dict[str, Array], origins: Origins) -> bytes:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:  # np.savez cannot take a port called `file`
-        for port, array in outputs.items():
+        for port, array in (origins | outputs).items():
             with archive.open(f"{port}.npy", "w", force_zip64=True) as member:
-                np.save(member, array)
+                np.save(member, np.asarray(array))
     return content.getvalue()
 
 
-def as_csv(session: Session, model: Model, outputs: dict[str, Array]) -> bytes:
+def as_csv(session: Session, model: Model, outputs: dict[str, Array], origins: Origins) -> bytes:
     columns = [
         (port if array[0].size == 1 else f"{port}_{index}", column)
         for port, array in outputs.items()
         for index, column in enumerate(array.reshape(len(array), -1).T)
     ]
-    names, values = zip(*columns, *_chosen_classes(session, model, outputs), strict=True)
+    words = [*_chosen_classes(session, model, outputs), *origins.items()]
+    names, values = zip(*columns, *words, strict=True)
     return csv_bytes([names, *zip(*values, strict=True)])
 
 

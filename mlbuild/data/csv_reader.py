@@ -13,9 +13,10 @@ from mlbuild.data.csv_layout import Layout, find_layout
 from mlbuild.data.numerals import Numerals
 from mlbuild.data.reading import Array, Field, Part, Request, Rows, Spot
 from mlbuild.data.settings import Csv
-from mlbuild.diagnostics import Place, mistake, plural
+from mlbuild.diagnostics import Place, listing, mistake, plural, warning
 
 _LINES_FOR_LAYOUT = 100
+_SKIP = "leave out all such rows with skip_incomplete = true"
 _Line = tuple[int, list[str]]
 
 
@@ -69,9 +70,39 @@ class _File:
         numerals = Numerals(self._request.settings.decimal, layout.delimiter)
         # A cell as text is far larger than a number.
         count = max(1, self._request.rows_at_once // 8)
+        skips = self._request.settings.skip_incomplete and not self._request.is_for_prediction
+        skipped: list[int] = []
         while batch := list(itertools.islice(records, count)):
-            yield self._rows(batch, layout.names, assigned, numerals)
+            if skips:
+                gaps = self._gaps(batch, assigned, numerals)
+                skipped += [line for line, _ in itertools.compress(batch, gaps)]
+                batch = list(itertools.compress(batch, ~gaps))
+            if batch:
+                yield self._rows(batch, layout.names, assigned, numerals)
         numerals.finish()
+        if skipped:
+            message = (
+                f"left out {plural(len(skipped), 'incomplete row')}, at line {listing(skipped)}"
+            )
+            self._request.warn(warning("skipped-rows", message, Place(self._name)))
+
+    def _gaps(
+        self, batch: list[_Line], assigned: dict[str, list[int]], numerals: Numerals
+    ) -> Array:
+        """Whether each row lacks a name or a number that is needed."""
+
+        def where(row: int) -> Spot:
+            return Spot(Place(self._name, batch[row][0]), "this row")
+
+        gaps = np.zeros(len(batch), bool)
+        for field in self._request.fields:
+            for column in assigned[field.name]:
+                cells = [row[column] for _, row in batch]
+                if field.takes_names or field.role == "group":
+                    gaps |= [not cell.strip() for cell in cells]
+                else:
+                    gaps |= ~np.isfinite(numerals.read(cells, where))
+        return gaps
 
     def _records(self, lines: Iterable[str], layout: Layout) -> Iterator[_Line]:
         reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True)
@@ -130,11 +161,12 @@ class _File:
                 return np.array(mixed, object).reshape(len(batch), -1)
             if not (is_number := np.isfinite(values)).all():
                 first = int(is_number.argmin())
+                way_out = "remove the row" if self._request.is_for_prediction else _SKIP
                 if not cells[first].strip():
                     raise spot(first).mistake(
-                        "missing-value", "is empty", "fill it in, or remove the row"
+                        "missing-value", "is empty", f"fill it in, or {way_out}"
                     )
-                help = "correct it; to leave a whole column out, list it under `ignore`"
+                help = f"correct it, list its column under `ignore`, or {way_out}"
                 message = f"holds `{cells[first].strip()[:40]}`, which is not a number"
                 raise spot(first).mistake("not-a-number", message, help)
             return values.reshape(len(batch), -1)

@@ -1,7 +1,7 @@
 """Reads a folder of images for each class, fitted to the input's shape."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -12,12 +12,13 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from mlbuild.data.checks import FOR_CLASSES
 from mlbuild.data.reading import Array, Field, Part, Request, Rows, Spot
 from mlbuild.data.settings import IMAGE_SUFFIXES, SPLITS
-from mlbuild.diagnostics import Place, listing, mistake, plural, warning
+from mlbuild.diagnostics import Diagnostic, Place, ProjectError, listing, mistake, plural, warning
 from mlbuild.ir.ops import spell_shape
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _SPLIT_FOLDERS = {name: name for name in SPLITS} | {"val": "validation", "valid": "validation"}
 _CLUTTER = ("thumbs.db", "desktop.ini")
+_MOST_FAULTS = 20
 
 
 class _Item(NamedTuple):
@@ -35,9 +36,29 @@ def read(request: Request) -> Iterator[Rows]:
             "shape-mismatch", f"a folder of images cannot feed {found}", request.key, help
         )
     for part in request.parts:
-        for split, items in by_split(part, request, needs_labels=bool(others)).items():
-            for first in range(0, len(items), request.rows_at_once):
-                yield _rows(split, items[first : first + request.rows_at_once], request)
+        splits = by_split(part, request, needs_labels=bool(others))
+        try:
+            for split, items in splits.items():
+                for first in range(0, len(items), request.rows_at_once):
+                    yield _rows(split, items[first : first + request.rows_at_once], request)
+        except ProjectError:
+            check_readable(item.path for items in splits.values() for item in items)
+            raise
+
+
+def check_readable(paths: Iterable[Path]) -> None:
+    """Names many broken files in one run."""
+    faults: list[Diagnostic] = []
+    for path in paths:
+        try:
+            with opened(path) as image:
+                image.load()
+        except ProjectError as failure:
+            faults += failure.diagnostics
+            if len(faults) == _MOST_FAULTS:
+                break
+    if faults:
+        raise ProjectError(*faults)
 
 
 def by_split(part: Part, request: Request, needs_labels: bool) -> dict[str, list[_Item]]:
@@ -57,11 +78,18 @@ def by_split(part: Part, request: Request, needs_labels: bool) -> dict[str, list
     splits: dict[str, list[_Item]] = {}
     for image in images:
         split = _SPLIT_FOLDERS[image.parts[0].lower()] if is_split else part.split
-        folders = image.parts[is_split:-1]
-        if needs_labels and not folders:
+        above = image.parts[is_split:-1]
+        if needs_labels and not above:
             message, at = "this image is in no class's folder", Place(str(part.path / image))
             raise mistake("missing-value", message, at, "move it into the folder of its class")
-        splits.setdefault(split, []).append(_Item(part.path / image, (*folders, "")[0]))
+        splits.setdefault(split, []).append(_Item(part.path / image, (*above, "")[0]))
+    if needs_labels and images:
+        folders = {PurePosixPath(name).parts[is_split:-1][:1] for name in strays} - {()}
+        labels = {item.label for items in splits.values() for item in items}
+        for lost in sorted({name for (name,) in folders} - labels):
+            message = f"the folder `{lost}` has no image of a known type, so it is not a class"
+            help = "convert its files to JPEG or PNG, or move it away"
+            request.warn(warning("stray-files", message, Place(str(part.path)), help))
     return splits
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -11,14 +13,20 @@ from mlbuild.data import windows
 from mlbuild.data.checks import port_values
 from mlbuild.data.names import Names
 from mlbuild.data.reading import Array, Field, Reader, Request
-from mlbuild.data.settings import Dataset, Table
+from mlbuild.data.settings import Dataset, Images, Table
 from mlbuild.diagnostics import Place, ProjectError, mistake
 from mlbuild.ir.ports import Port
 
 
+class Inputs(NamedTuple):
+    arrays: dict[str, Array]
+    origins: dict[str, Sequence[object]]
+    """Where samples are not the file's rows, a column that tells which each is."""
+
+
 def read_inputs(
     read: Reader, request: Request, ports: Sequence[Port], time_axes: dict[str, int]
-) -> dict[str, Array]:
+) -> Inputs:
     """`request` has the file, the settings and any columns that training used, but no fields."""
     settings: Dataset = request.settings
     window = settings.window and msgspec.structs.replace(settings.window, horizon=0)
@@ -31,32 +39,37 @@ def read_inputs(
     group = request.settings.group if window else None
     request = replace(request, settings=settings, is_for_prediction=True)
     try:
-        arrays, groups = _read(read, request, steps, group)
+        arrays, groups, files = _read(read, request, steps, group)
     except ProjectError as failure:
         if not group or failure.diagnostics[0].code not in ("unknown-column", "missing-array"):
             raise
-        arrays, groups = _read(read, request, steps, None)  # the file is one recording
+        arrays, groups, files = _read(read, request, steps, None)  # the file is one recording
     rows = starts = np.arange(len(arrays[ports[0].name]) if arrays else 0)
     if window:
         rows, starts = windows.window_starts(rows, groups, window)
     if not len(starts):
         at = Place(str(request.parts[0].path))
-        raise mistake("no-data", "this file has too few rows to predict from", at, "add some")
+        help = f"a window needs {window.length}" if window else "add some"
+        raise mistake("no-data", "this file has too few rows to predict from", at, help)
     if not window:
-        return arrays
-    return {n: windows.cut(x, rows, starts, window.length, time_axes[n]) for n, x in arrays.items()}
+        return Inputs(arrays, {"file": files} if files else {})
+    cut = {n: windows.cut(x, rows, starts, window.length, time_axes[n]) for n, x in arrays.items()}
+    return Inputs(cut, {"last row": (rows[starts + window.length - 1] + 1).tolist()})
 
 
 def _read(
     read: Reader, request: Request, ports: dict[str, Port], group: str | None
-) -> tuple[dict[str, Array], Array | None]:
+) -> tuple[dict[str, Array], Array | None, list[str]]:
     fields = [*map(Field.for_input, ports.values()), *(Field(g, "group", ()) for g in [group] if g)]
     pieces: dict[str, list[Array]] = {}
-    names, groups = Names(), []
+    names, groups, files = Names(), [], []
+    folder = path if (path := request.parts[0].path).is_dir() else path.parent
     for rows in read(replace(request, fields=fields)):
         for name, port in ports.items():
             pieces.setdefault(name, []).append(port_values(rows, name, port).astype(port.dtype))
+        for row in range(len(rows.arrays[name])) if isinstance(request.settings, Images) else ():
+            files.append(Path(rows.where(name, row, 0).place.file).relative_to(folder).as_posix())
         if group:
             groups.append(names.encode(rows.arrays[group].reshape(-1), partial(rows.where, group)))
     arrays = {name: np.concatenate(each) for name, each in pieces.items()}
-    return arrays, np.concatenate(groups) if groups else None
+    return arrays, np.concatenate(groups) if groups else None, files

@@ -141,7 +141,8 @@ class Labels:
             f"holds the label `{rarest}`, but `{self._port}` has {self._count} classes and {found}"
         )
         help = (
-            "correct the label, change the size of the output, or list all classes under `classes`"
+            f"correct the label; or give `{self._port}` and its last layer a size of {len(names)};"
+            " or list all classes under `classes`"
         )
         raise self._names.spots[rarest].mistake("wrong-label", message, help)
 

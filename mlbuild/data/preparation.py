@@ -20,8 +20,9 @@ from mlbuild.data.reading import Array, Field, Rows
 from mlbuild.data.reconstruction import reconstructed_inputs, rescaled
 from mlbuild.data.settings import SPLITS, Dataset
 from mlbuild.data.spool import Spool
-from mlbuild.diagnostics import Diagnostic, Key, mistake, plural, suggest, warning
+from mlbuild.diagnostics import Diagnostic, Key, listing, mistake, plural, suggest, warning
 from mlbuild.runtime.randomness import generator
+from mlbuild.runtime.targets import IGNORED
 
 _VALUES_AT_ONCE = 1 << 21
 
@@ -87,8 +88,15 @@ class Preparation:
             message = (
                 f"{repeated:,} of the {plural(counts['test'], 'test row')} also occur in train"
             )
-            help = "the test metrics flatter the model; remove duplicates, or set `group`"
+            help = (
+                "the test metrics flatter the model; remove duplicates, or in a table set `group`"
+            )
             self.warnings.append(warning("leaked-rows", message, self._key, help))
+        for port, gathered in labels.items():
+            if untested := _untested(folder, port, gathered):
+                message = f"no test row has the class {listing(f'`{c}`' for c in untested)}"
+                help = "the metrics say nothing of it; give `test` a larger share, or its own data"
+                self.warnings.append(warning("untested-class", message, self._key, help))
         described = {
             port: {"file": f"{port}.label", "form": "values", "classes": []}
             | (
@@ -177,6 +185,14 @@ class Preparation:
             for _ in _write(folder / f"{port}.label.npy", partial(label, port), starts, dtype):
                 pass
         return fingerprints
+
+
+def _untested(folder: Path, port: str, labels: Gathered) -> list[str]:
+    """The classes that only training has, of an output with one class a row."""
+    if labels.lookup is None or labels.stored[0].size > 1:
+        return []
+    trained, tested = (np.load(folder / f"{split}/{port}.label.npy") for split in ("train", "test"))
+    return [labels.classes[index] for index in np.setdiff1d(trained, tested) if index != IGNORED]
 
 
 def _check_file_names(needs: Needs, key: Key) -> None:

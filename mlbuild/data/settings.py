@@ -12,7 +12,7 @@ Selection = str | int | tuple[str | int, ...]
 """Columns, by name, pattern or position."""
 Digest = Annotated[str, Meta(pattern=r"^[0-9a-fA-F]{64}\Z", description="64 hexadecimal digits")]
 SPLITS = ("train", "validation", "test")
-IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+IMAGE_SUFFIXES = tuple(".avif .bmp .gif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split())
 
 
 class Split(Settings, frozen=True, kw_only=True):
@@ -78,6 +78,7 @@ class Csv(Table, frozen=True, kw_only=True):
     decimal: Literal[".", ","] | None = None
     header: bool | None = None
     encoding: str = "utf-8"
+    skip_incomplete: bool = False
 
 
 class Arrays(Dataset, frozen=True, kw_only=True):

@@ -1,11 +1,14 @@
 """What a target is given to package, and what it gives back to be verified."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+import msgspec
 
 from mlbuild.ir.arithmetic import Array
 from mlbuild.ir.model import Model, Network
+from mlbuild.project.legend import Legend, legend_markdown
 
 FORMAT = 1
 
@@ -21,6 +24,8 @@ class Trained:
     """On the test split."""
     inputs: Mapping[str, Array] | None = None
     """The training split, memory-mapped, if the target quantises."""
+    legends: dict[str, Legend] = field(default_factory=dict)
+    """For each port that a table or images fed."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +48,14 @@ class Bundle:
             if trained := self.trained.get(name):
                 networks[name] |= {"recipe": trained.recipe_hash, "weights": trained.weights_hash}
                 networks[name] |= {"classes": trained.classes, "metrics": trained.metrics}
+                networks[name] |= {"legends": msgspec.to_builtins(trained.legends)}
         head = {"format": FORMAT, "name": self.name, "version": self.version}
         return head | {"root": self.model.name} | _ports(self.model) | {"networks": networks}
+
+    def legend(self, network: str) -> str:
+        """Markdown for a README, on the columns, images and classes of a trained network."""
+        trained = self.trained[network]
+        return legend_markdown(self.model.networks[network], trained.legends, trained.classes)
 
 
 def _ports(owner: Model | Network) -> dict[str, Any]:

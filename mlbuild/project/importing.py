@@ -54,6 +54,8 @@ class Imported:
     weights: dict[str, Array]
     caveats: Sequence[str] = ()
     """How fine-tuning will depart from the source. These are shown only if it is trained."""
+    untrained: Sequence[str] = ()
+    """Weights that the source draws at random. These are shown only if it is not trained."""
 
 
 def check_outputs(
@@ -72,7 +74,7 @@ def check_outputs(
                 "rows-mixed", message, help=f"{help} each input's whole shape in `inputs`"
             )
         message = f"once imported, the model does not give what {peer} gives for `{port}`"
-        help = "if the model is neither random nor unstable, this is a fault of mlbuild's"
+        help = "unless it is unstable, or random as F.dropout is by default, mlbuild is at fault"
         raise BuildError(error("import-differs", message, help=help))
 
 
@@ -118,7 +120,7 @@ def import_model(context: Context) -> dict[str, Any]:
     (context.output / "weights.safetensors").write_bytes(safetensors.numpy.save(stored))
     layers = plural(len({node.layer for node in graph.nodes}), "layer")
     summary = f"{layers}, {plural(graph.parameter_count, 'parameter')}"
-    return {"summary": summary, "caveats": list(imported.caveats)}
+    return {"summary": summary, "caveats": [*imported.caveats], "untrained": [*imported.untrained]}
 
 
 def imported_weights(graph: Graph, files: Iterable[Path]) -> dict[str, Array]:

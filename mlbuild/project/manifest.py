@@ -171,7 +171,9 @@ def format_of(
                 return kind
     if not full.exists() and not full.suffix and not is_url(path):
         raise mistake("missing-file", f"{path} does not exist", at, f"looked for {full}")
-    help = f"set `format`; {suggest('', formats)}"
+    help = (
+        f"convert it, as a photo to JPEG or a sheet to CSV; or set `format`; {suggest('', formats)}"
+    )
     raise mistake(
         "unknown-format", f"cannot tell the format of {full.name.partition('?')[0]}", at, help
     )

@@ -159,16 +159,17 @@ class Plugins:
         return self._loaded[name]
 
     def _unknown(self, kind: type[E], name: str, at: Key) -> BuildError:
-        """The build has failed by now, so every plugin may be loaded to find advice."""
-        self.load_installed()
-        help = suggest(name, self.all(kind))
-        if provider := self._provided.get((kind, name.lower())):
+        """Every plugin is loaded to find advice, but apart, so that their hooks are not called."""
+        (others := Plugins(self._folder)).load_installed()
+        known = self.all(kind) | others.all(kind)
+        help = suggest(name, known)
+        if provider := others._provided.get((kind, name.lower())):
             help = f'add "{provider[1]}" to project.plugins'
         if kind is Backend and name.lower() in _RETIRED:
-            choices = " or ".join(sorted(self.all(kind)))
+            choices = " or ".join(sorted(known))
             help = f"its makers have retired it; the same sources build with {choices}"
         if kind is ModelFormat and not provider:
-            help = "convert it to .onnx; or load it in a function, and name that as net.py:build"
+            help = "convert it to .onnx; or load it in a function, named as nets/net.py:build"
         return mistake("unknown-name", f"there is no {NOUNS[kind]} `{name}`", at, help)
 
 

@@ -1,5 +1,7 @@
 """Finds a folder's classes, and a small shape that suits its images."""
 
+from collections import Counter
+
 import numpy as np
 from PIL import ImageOps
 
@@ -19,8 +21,9 @@ def survey_images(request: Request) -> Survey:
     splits = image_reader.by_split(part, request, needs_labels=True)
     if not (items := [item for split in splits.values() for item in split]):
         raise mistake("no-data", "this folder has no images", Place(str(part.path)), help)
-    classes = len({name_of(item.label) for item in items})
-    check_classes(classes, Place(str(part.path)), help)
+    classes = Counter(name_of(item.label) for item in items)
+    check_classes(len(classes), Place(str(part.path)), f"{help}, directly below this one")
+    image_reader.check_readable(item.path for item in items)
 
     sizes, has_colour = [], False
     for item in items[:: max(1, len(items) // _IMAGES_LOOKED_AT)]:

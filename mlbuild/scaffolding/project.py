@@ -26,7 +26,8 @@ _FILES = {
     "Model.emadl": "models/Model.emadl",
     "gitignore": ".gitignore",
 }
-STARTER = "data/rings.csv"
+_RINGS = ("inner", "middle", "outer")
+_STARTER = "data/rings.csv"
 
 
 def starter_files(folder: Path, backend: dict[str, str]) -> dict[str, str]:
@@ -34,11 +35,11 @@ def starter_files(folder: Path, backend: dict[str, str]) -> dict[str, str]:
     draw, lines = random.Random(0).random, ["x,y,ring"]
     for index in range(600):
         radius, angle = index % 3 + 0.5 + 0.8 * draw(), math.tau * draw()
-        ring = ("inner", "middle", "outer")[index % 3]
+        ring = _RINGS[index % 3]
         lines.append(f"{radius * math.cos(angle):.3f},{radius * math.sin(angle):.3f},{ring}")
-    survey = Survey(len(lines) - 1, (2,), {"label": "ring"}, classes=3)
-    files = project_files(folder, survey, {"path": STARTER}, backend)
-    return files | {STARTER: "\n".join([*lines, ""])}
+    survey = Survey(len(lines) - 1, (2,), {"label": "ring"}, dict.fromkeys(_RINGS, 200))
+    files = project_files(folder, survey, {"path": _STARTER}, backend)
+    return files | {_STARTER: "\n".join([*lines, ""])}
 
 
 def surveyed(data: Path, folder: Path, keys: dict[str, Any], problems: Problems) -> Survey:
@@ -64,7 +65,7 @@ def surveyed(data: Path, folder: Path, keys: dict[str, Any], problems: Problems)
 def project_files(
     folder: Path, survey: Survey, dataset: dict[str, Any], backend: dict[str, str]
 ) -> dict[str, str]:
-    steps_an_epoch = math.ceil(0.8 * survey.rows / _BATCH)
+    steps_an_epoch = math.ceil(0.8 * survey.rows / survey.step / _BATCH)
     side = max(survey.shape[1:], default=1)
     halvings = max(1, math.ceil(math.log2(side / 4)))
     values = {

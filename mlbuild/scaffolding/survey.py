@@ -1,9 +1,9 @@
 """What `init` learns from a dataset: enough to shape a network for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from mlbuild.diagnostics import Place, mistake, plural
+from mlbuild.diagnostics import Place, listing, mistake, plural
 
 DATASET = ("datasets", "data")
 
@@ -12,26 +12,41 @@ DATASET = ("datasets", "data")
 class Survey:
     rows: int
     shape: tuple[int, ...]
-    """Of an input: a number of features, or an image."""
+    """Of an input: a number of features; features and steps in time; or an image."""
     keys: dict[str, Any]
     """For the dataset's table."""
-    classes: int = 0
-    """If there are none, the label is a number, with this mean and deviation."""
+    classes: dict[str, int] = field(default_factory=dict)
+    """With their rows. If there are none, the label is a number, with this mean and deviation."""
     mean: float = 0.0
     deviation: float = 1.0
+    features: list[str] = field(default_factory=list)
+    step: int = 1
+    """Rows from one window to the next."""
 
     @property
     def is_image(self) -> bool:
         return len(self.shape) == 3
 
     @property
+    def is_imbalanced(self) -> bool:
+        counts = self.classes.values() or [1]
+        return max(counts) > 3 * min(counts)
+
+    @property
     def summary(self) -> str:
         given = f"{plural(self.rows, 'row')} of {plural(self.shape[0], 'feature')}"
         if self.is_image:
-            given = f"{plural(self.rows, 'image')}, fitted to {self.shape[2]} x {self.shape[1]}"
-        return (
-            f"{given}; {plural(self.classes, 'class') if self.classes else 'a number to predict'}"
-        )
+            size = f"{self.shape[2]} wide and {self.shape[1]} high"
+            given = f"{plural(self.rows, 'image')}, made {size}"
+        answer = plural(len(self.classes), "class") if self.classes else "a number to predict"
+        return f"{given}; {answer}"
+
+    @property
+    def details(self) -> dict[str, str]:
+        """For the user to check."""
+        classes = (f"{name} ({rows:,})" for name, rows in sorted(self.classes.items()))
+        lists = {"features": listing(self.features, 20), "classes": listing(classes, 20)}
+        return {"data": self.summary} | {word: text for word, text in lists.items() if text}
 
 
 def check_classes(count: int, at: Place, help: str) -> None:

@@ -1,7 +1,6 @@
 """Finds a CSV file's features, and whether its label is a class or a number."""
 
 import dataclasses
-import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -16,15 +15,19 @@ from mlbuild.data.names import Names
 from mlbuild.data.numerals import Numerals
 from mlbuild.data.reading import Array, Field, Request, Spot
 from mlbuild.diagnostics import Place, listing, mistake, warning
+from mlbuild.scaffolding.column_checks import (
+    ROWS_FOR_A_CLASS,
+    class_doubts,
+    doubts,
+    is_numeric,
+    why_unfit,
+)
 from mlbuild.scaffolding.survey import Survey, check_classes
 
 _ROWS_LOOKED_AT = 2000
 _MOST_NUMBERED_CLASSES = 30
 _MOST_CLASSES = 1000
-_ROWS_FOR_A_CLASS = 3
-_COUNTER = re.compile(
-    r"(^|[^a-z])(id|idx|index|no|nr|row|sample|time|timestamp|date)([^a-z]|$)|^#?$"
-)
+_FEW_CLASSES = 5
 
 
 def survey_table(request: Request) -> Survey:
@@ -38,25 +41,43 @@ def survey_table(request: Request) -> Survey:
     columns = Columns(request)
     label = columns.find(request.settings.label, layout.names, at)[0]
     ignored = set(columns.find(request.settings.ignore, layout.names, at)) - {label}
-    values = list(_numbers(request, layout, rows))
+    group = columns.find(request.settings.group or (), layout.names, at)
+    values, features = list(_numbers(request, layout, rows)), []
     for index, name in enumerate(layout.names):
-        if index not in {label, *ignored} and (fault := _unfit(name, values[index])):
+        if index in {label, *ignored, *group}:
+            continue
+        if fault := why_unfit(name, values[index], [cells[index] for _, cells in rows]):
             ignored.add(index)
             message = f"column {f'`{name}`' if name else index + 1} is left out, since it {fault}"
             request.warn(warning("unused-column", message, Place(at.file)))
-    if not (count := len(layout.names) - len(ignored) - 1):
+        else:
+            features.append(name)
+            for doubt in doubts(name, values[index], at.file, [line for line, _ in rows]):
+                request.warn(doubt)
+    if not features:
         raise mistake("no-data", "no column of numbers is left to learn from", at, "add one")
 
     ignore = tuple(_reference(index, layout.names) for index in sorted(ignored))
     keys = {"label": _reference(label, layout.names)} | ({"ignore": ignore} if ignore else {})
-    request = dataclasses.replace(request, settings=replace(request.settings, **keys))
-    start = Survey(0, (count,), keys)
-    is_whole = (values[label] == np.floor(values[label])).all()
-    if is_whole or not _is_numeric(values[label]):
-        survey = _with_classes(start, request, at, may_be_number=bool(is_whole))
+    unread = (*ignore, *(index + 1 for index in group))
+    settings = replace(request.settings, label=keys["label"], ignore=unread)
+    request, window = dataclasses.replace(request, settings=settings), settings.window
+    shape = (len(features), window.length) if window else (len(features),)
+    start = Survey(0, shape, keys, features=features, step=window.step if window else 1)
+    is_counted = _are_codes(values[label])
+    if is_counted or not is_numeric(values[label]):
+        survey = _with_classes(start, request, at, may_be_number=is_counted)
         if survey is not None:
             return survey
     return _with_number(start, request, at)
+
+
+def _are_codes(values: Array) -> bool:
+    """Whole numbers that are few or lie close together, unlike a level in steps of 5."""
+    distinct = np.unique(values[np.isfinite(values)])
+    if not is_numeric(values) or (distinct != np.floor(distinct)).any():
+        return False
+    return len(distinct) <= _FEW_CLASSES or bool(np.median(np.diff(distinct)) == 1)
 
 
 def _numbers(
@@ -72,20 +93,6 @@ def _numbers(
         yield numerals.read([cells[index] for _, cells in rows], where)
 
 
-def _is_numeric(values: Array) -> bool:
-    """If most cells are numbers, the others are mistakes that the user should hear of."""
-    return bool(np.isfinite(values).mean() > 0.5)
-
-
-def _unfit(name: str, values: Array) -> str | None:
-    if not _is_numeric(values):
-        return "is text, or mostly empty"
-    name = folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
-    is_counter = _COUNTER.search(name) and (np.diff(values) > 0).all()
-    is_key = re.search(r"(^|[^a-z])id$|^$", name)
-    return "only names or counts the rows" if is_counter or is_key else None
-
-
 def _reference(index: int, names: list[str]) -> str | int:
     """By position if its name would not find it alone."""
     is_unique = list(map(folded, names)).count(folded(names[index])) == 1
@@ -95,7 +102,7 @@ def _reference(index: int, names: list[str]) -> str | int:
 def _labels(survey: Survey, request: Request, takes_names: bool) -> Iterator[tuple[Array, Where]]:
     """As a build will read them."""
     fields = [
-        Field("features", "input", survey.shape),
+        Field("features", "input", survey.shape[:1]),
         Field("y_label", "label", (1,), takes_names),
     ]
     for rows in csv_reader.read(dataclasses.replace(request, fields=fields, columns={})):
@@ -111,18 +118,15 @@ def _with_classes(
         if len(names.codes) > most:
             break
     count, rows = len(names.codes), names.counts.total()
-    if count > min(most, max(2, rows // _ROWS_FOR_A_CLASS)):
+    if count > min(most, max(2, rows // ROWS_FOR_A_CLASS)):
         if may_be_number:
             return None
         message = f"{count:,} labels in {rows:,} rows are too many to be classes"
         raise mistake("wrong-label", message, at, "choose another column, or add rows")
     check_classes(count, at, "choose another column")
-    for name, times in names.counts.items():
-        if times < _ROWS_FOR_A_CLASS:
-            message = f"the class `{name}` has too few rows to be learned and tested"
-            help = "if it is misspelt, correct it and run init again"
-            request.warn(warning("rare-class", message, names.spots[name].place, help))
-    return dataclasses.replace(survey, rows=rows, classes=count)
+    for doubt in class_doubts(names):
+        request.warn(doubt)
+    return dataclasses.replace(survey, rows=rows, classes=dict(names.counts))
 
 
 def _with_number(survey: Survey, request: Request, at: Place) -> Survey:

@@ -1,14 +1,14 @@
 """What every package makes of a model: a function for each component, and a field for each wire."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mlbuild.api.graphs import Graph
-from mlbuild.api.packaging import Bundle, Instance, Network, Port, Wire
+from mlbuild.api.packaging import Bundle, Instance, Legend, Network, Port, Wire
 from mlbuild_c.definitions import Definitions
 from mlbuild_c.device_network import DeviceNetwork
 from mlbuild_c.maths import math_function
@@ -87,14 +87,19 @@ class Components(ABC):
         inputs = [instance.inputs[port.name] for port in component.inputs]
         return inputs + [Wire(instance.name, port.name) for port in component.outputs]
 
-    def class_macros(self) -> dict[str, list[str]]:
-        """The names of each output's classes, by the stem of its macros."""
+    def legends(self) -> Iterator[tuple[str, list[str], dict[str, Sequence[str]]]]:
+        """For each port of a trained network: the stem of its macros, its layout and its names."""
         stem, is_root = Identifiers(), self.model.name in self.model.components
-        return {
-            stem(f"{self.prefix}_{'' if is_root else self.short_name(name) + '_'}{port}"): classes
-            for name, trained in self.bundle.trained.items()
-            for port, classes in trained.classes.items()
-        }
+        for name, trained in self.bundle.trained.items():
+            network, owner = (
+                self.model.networks[name],
+                "" if is_root else f"{self.short_name(name)}_",
+            )
+            for port in (*network.inputs, *network.outputs):
+                legend = trained.legends.get(port.name, Legend())
+                names = {"COLUMN": legend.columns, "CLASS": trained.classes.get(port.name, ())}
+                given: dict[str, Sequence[str]] = {noun: own for noun, own in names.items() if own}
+                yield stem(f"{self.prefix}_{owner}{port.name}"), legend.layout(port), given
 
     def description(self) -> dict[str, Any]:
         """For `model.json`."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mlbuild.api.graphs import markdown, render
+from mlbuild.api.graphs import render
 from mlbuild_c import spelling
 from mlbuild_c.components import Components
 from mlbuild_c.known_answers import known_answers
@@ -35,7 +35,6 @@ def write_package(
         "in_floats": in_floats,
         "answers": known_answers(program),
         "c": spelling,
-        "markdown": markdown,
         "part": part,
     }
     weights = f"src/{program.prefix}_weights.inc"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mlbuild.api import BuildError, error
-from mlbuild.api.graphs import Namer, markdown, render
+from mlbuild.api.graphs import Namer, render
 from mlbuild.api.packaging import Bundle, Model, Port, Wire
 from mlbuild_litert.conversions import UINT8, as_type
 from mlbuild_litert.flatbuffer import SIGNATURE, serialized
@@ -42,7 +42,7 @@ def emit(bundle: Bundle, folder: Path) -> dict[str, Any]:
         model=described,
         in_floats=facts.get("float_layers", {}),
         signature=SIGNATURE,
-        markdown=markdown,
+        legend=bundle.legend,
     )
     (folder / "README.md").write_bytes(card.encode())
     (folder / "model.json").write_bytes(json.dumps(described, indent=1).encode() + b"\n")

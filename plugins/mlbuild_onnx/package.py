@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from mlbuild.api import BuildError, error
-from mlbuild.api.graphs import markdown, render
+from mlbuild.api.graphs import render
 from mlbuild.api.packaging import Array, Bundle, joined, obstacles
 from mlbuild_onnx.exporting import OPSET, onnx_model
 from mlbuild_onnx.runtime import session_for
@@ -45,7 +45,9 @@ def emit(bundle: Bundle, folder: Path) -> dict[str, Any]:
         model.doc_string = f"{bundle.name} {bundle.version}"
         (folder / file).parent.mkdir(exist_ok=True)
         (folder / file).write_bytes(model.SerializeToString(deterministic=True))
-    card = render(Path(__file__).with_name("README.md.jinja"), model=description, markdown=markdown)
+    card = render(
+        Path(__file__).with_name("README.md.jinja"), model=description, legend=bundle.legend
+    )
     (folder / "README.md").write_bytes(card.encode())
     (folder / "model.json").write_bytes(json.dumps(description, indent=1).encode() + b"\n")
     return {"flash": (folder / description["file"]).stat().st_size}

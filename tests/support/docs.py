@@ -7,6 +7,10 @@ from support.projects import REPOSITORY
 DOCS = REPOSITORY / "docs"
 
 
+def blocks(page):
+    """Each with its language."""
+    return re.findall(r"^```(\w*)\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.M | re.S)
+
+
 def examples(page, language=""):
-    blocks = re.findall(r"^```(\w*)\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.M | re.S)
-    return [text for kind, text in blocks if kind == language]
+    return [text for kind, text in blocks(page) if kind == language]

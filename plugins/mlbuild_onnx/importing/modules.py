@@ -47,7 +47,8 @@ def read(request: Request) -> Imported:
         with np.load(work / f"outputs{count}.npz") as expected:
             rows = {port: x[:count] for port, x in given.items()}
             check_outputs(imported, rows, list(expected.values()), "PyTorch")
-    return dataclasses.replace(imported, caveats=[*imported.caveats, *_caveats(outcome)])
+    caveats = [*imported.caveats, *_caveats(outcome)]
+    return dataclasses.replace(imported, caveats=caveats, untrained=outcome["untrained"])
 
 
 def _caveats(outcome: dict[str, Any]) -> Iterator[str]:
@@ -89,6 +90,15 @@ def _check_reading(request: Request, outcome: dict[str, Any]) -> None:
         if (request.original / name).exists():
             raise ProjectError(error("missing-key", message, help="add it there"))
         request.warn(warning("not-tracked", message, help="add it there once it exists"))
+    for path in map(Path, outcome["read"]):
+        if path.is_relative_to(request.scratch.resolve()) or path.anchor != request.original.anchor:
+            continue
+        if not (request.project / os.path.relpath(path, request.original)).is_file():
+            message = f"`{request.member}` read {path}, which is not among the component's `files`"
+            help = "add it there, so that a change to it is noticed"
+            if path.is_relative_to(request.original):
+                raise ProjectError(error("missing-key", message, help=help))
+            request.warn(warning("not-tracked", message, help=help))
     tracked_folders = request.original.resolve(), request.scratch.resolve()
     names = [
         name

@@ -10,6 +10,7 @@ import json
 import os
 import random
 import sys
+import sysconfig
 import traceback
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -20,9 +21,11 @@ import onnx
 import torch
 
 _UNLISTED = (
-    "the function sees only its modules and the component's `files`: list there what it reads"
+    "the function sees only the modules that it plainly imports, and the component's `files`:"
+    " list there the files that it reads, and the folder of any other code"
 )
 _LIBRARIES = {"site-packages", "dist-packages"}
+_SYSTEM = (sysconfig.get_path("stdlib"), "/dev", "/etc", "/proc", "/sys", "/usr/lib", "/usr/share")
 _Tensors = tuple[torch.Tensor, ...]
 
 
@@ -56,7 +59,7 @@ class _Flat(torch.nn.Module):
         return tuple(self.named(*inputs).values())
 
 
-def _built(file: Path, function: str) -> torch.nn.Module:
+def _built(file: Path, function: str, seed: int) -> torch.nn.Module:
     sys.path[:0] = [str(file.parent), str(Path.cwd())]
     parts = file.with_suffix("").relative_to(Path.cwd()).parts if Path.cwd() in file.parents else ()
     # By its full name, so that it can import relative to itself.
@@ -65,8 +68,8 @@ def _built(file: Path, function: str) -> torch.nn.Module:
     assert spec is not None
     assert spec.loader is not None
     code = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    for seed in (random.seed, np.random.seed, torch.manual_seed):
-        seed(0)
+    for set_seed in (random.seed, np.random.seed, torch.manual_seed):
+        set_seed(seed)
     spec.loader.exec_module(code)
     if not callable(build := getattr(code, function, None)):
         raise _WrongError(f"{file.name} has no function `{function}`", "correct `source`")
@@ -127,7 +130,9 @@ def _failure(failure: BaseException, doing: str) -> dict[str, Any]:
     own = [(name, line) for name, line in frames if Path.cwd() in Path(name).parents]
     at = (Path(own[-1][0]).relative_to(Path.cwd()).as_posix(), own[-1][1]) if own else None
     text = " ".join(str(failure).replace(f"{Path.cwd()}{os.sep}", "").split())[:400]
-    help = "check `inputs`; and the module must take one path through `forward` for all values"
+    help = (
+        "check `inputs`, which leave out the batch; and `forward` must take one path for all values"
+    )
     if doing.startswith("`"):
         help = _UNLISTED if isinstance(failure, OSError | ImportError) else "mend the function"
     return {"message": f"{doing} failed: {type(failure).__name__}: {text}", "help": help, "at": at}
@@ -135,8 +140,8 @@ def _failure(failure: BaseException, doing: str) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _watching(outcome: dict[str, Any]) -> Iterator[None]:
-    """Notes the project's files that are looked for in vain, and modules that are not installed."""
-    stat, known, missed = os.stat, set(sys.modules), set[Path]()
+    """Notes files that are looked for in vain or read elsewhere, and modules not installed."""
+    stat, known, missed, read = os.stat, set(sys.modules), set[Path](), set[Path]()
 
     def watched(path: Any, **options: Any) -> os.stat_result:
         if isinstance(path, str | Path):
@@ -145,7 +150,8 @@ def _watching(outcome: dict[str, Any]) -> Iterator[None]:
 
     def opened(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and os.stat is watched and isinstance(arguments[0], str):
-            missed.add(Path(arguments[0]).absolute())
+            missed.add(path := Path(arguments[0]).absolute())
+            read.update([] if arguments[2] & os.O_WRONLY else [path])
 
     sys.addaudithook(opened)
     os.stat = watched
@@ -155,11 +161,18 @@ def _watching(outcome: dict[str, Any]) -> Iterator[None]:
         os.stat = stat
     own = (p for p in missed if Path.cwd() in p.parents and p.suffix != ".pyc" and not p.exists())
     outcome["missed"] = sorted(path.relative_to(Path.cwd()).as_posix() for path in own)
+    outcome["read"] = sorted(os.path.normpath(path) for path in read if _is_data(path))
     for name in sorted(name for name in sys.modules.keys() - known if "." not in name):
         file = Path(getattr(sys.modules[name], "__file__", None) or "")
         is_installed = name in sys.stdlib_module_names or _LIBRARIES & set(file.parts)
         if file.is_file() and not is_installed:
             outcome["modules"][name] = str(file.resolve())
+
+
+def _is_data(path: Path) -> bool:
+    """Whether it is a file of the user's, and neither code nor the system's."""
+    is_installed = _LIBRARIES & set(path.parts) or any(map(path.is_relative_to, _SYSTEM))
+    return path.is_file() and path.suffix not in (".py", ".pyc") and not is_installed
 
 
 def _loses_dropout(layer: torch.nn.Module) -> bool:
@@ -180,18 +193,28 @@ def _draws_in_training(flat: _Flat, pair: _Tensors) -> bool:
     return not torch.equal(before, torch.get_rng_state())
 
 
+def _untrained(module: torch.nn.Module, file: Path, function: str) -> list[str]:
+    """The parameters that another seed changes."""
+    try:
+        other = dict(_built(file, function, 1).named_parameters())
+    except Exception:  # it may be written to run once
+        return []
+    return [name for name, p in module.named_parameters() if not torch.equal(p, other.get(name, p))]
+
+
 def main(file: str, function: str, work: str, *names: str) -> None:
-    outcome: dict[str, Any] = {"missed": [], "modules": {}}
+    outcome: dict[str, Any] = {"missed": [], "read": [], "modules": {}}
     doing = f"`{function}`"
     try:
         with _watching(outcome):
-            module, doing = _built(Path(file), function), "exporting the module"
+            module, doing = _built(Path(file), function, 0), "exporting the module"
         with np.load(Path(work, "inputs.npz")) as arrays:
             pair = tuple(map(torch.from_numpy, arrays.values()))
         flat = _Flat(module, list(names))
         _export(flat, pair, list(names), Path(work))
         outcome["fixed"] = [name for name, p in module.named_parameters() if not p.requires_grad]
         outcome["dropping"] = [name for name, m in module.named_modules() if _loses_dropout(m)]
+        outcome["untrained"] = _untrained(module, Path(file), function)
         outcome["draws"] = _draws_in_training(flat, pair)
     except (Exception, SystemExit) as failure:
         outcome |= _failure(failure, doing)

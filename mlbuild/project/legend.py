@@ -1,0 +1,55 @@
+"""What the values of a network's ports meant in its data, for whoever has only the package."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from mlbuild.ir.model import Network
+from mlbuild.ir.ports import Port
+
+_CHANNELS = {1: "grey", 3: "red, green and blue", 4: "red, green, blue and alpha"}
+_FITS = {"stretch": "stretched", "crop": "cut around the middle and scaled"}
+
+
+class Legend(Struct, frozen=True, omit_defaults=True):
+    columns: tuple[str, ...] = ()
+    """Of a table, in order."""
+    time_axis: int | None = None
+    """If it is a window of a time series."""
+    fit: str | None = None
+    """If it is an image, how that was brought to the port's size."""
+
+    def layout(self, port: Port) -> list[str]:
+        """Sentences with none of the user's text, so they can stand in a comment."""
+        if self.fit:
+            *channels, height, width = port.shape
+            low, high = port.bounds if None not in (port.low, port.high) else (0, 255)
+            return [
+                f"An image, {width} wide and {height} high, as planes of rows from the top.",
+                f"The planes are {_CHANNELS[(*channels, 1)[0]]}, from {low:g} to {high:g}.",
+                "Training turned each upright by its EXIF tag, and laid it on white.",
+                f"It was then {_FITS[self.fit]} to that size, with Pillow's bilinear filter.",
+            ]
+        if self.time_axis is not None:
+            axes = ["[column]"] * len(port.shape)
+            axes[self.time_axis] = "[step]"
+            steps = port.shape[self.time_axis]
+            return [f"{steps} steps in time, laid out as {''.join(axes)}. Step 0 is the oldest."]
+        return []
+
+
+def legend_markdown(
+    network: Network, legends: Mapping[str, Legend], classes: Mapping[str, Sequence[str]]
+) -> str:
+    def paragraphs(port: Port) -> Iterator[str]:
+        legend = legends.get(port.name, Legend())
+        if sentences := legend.layout(port):
+            yield "\n".join(sentences)
+        for noun, names in ("columns", legend.columns), ("classes", classes.get(port.name)):
+            if names:  # no line can end the block, since each starts with its number
+                lines = (f"{i:3}  {' '.join(name.split())}" for i, name in enumerate(names))
+                yield "\n".join([f"Its {noun}, in order:\n", "```", *lines, "```"])
+
+    found = {port.name: list(paragraphs(port)) for port in (*network.inputs, *network.outputs)}
+    parts = (part for port, own in found.items() if own for part in (f"### `{port}`", *own))
+    return "".join(f"\n{part}\n" for part in parts)

@@ -1,0 +1,113 @@
+"""What each release stored still opens, and what was written against it still has its names."""
+
+import hashlib
+import json
+import tarfile
+import tomllib
+
+import pytest
+
+from mlbuild import __version__
+from mlbuild.engine.files import list_folder
+from mlbuild.engine.store import Store
+from support.projects import Project
+from support.releases import RELEASES, surface
+from support.tools import need_program
+
+each_release = pytest.mark.parametrize("release", sorted(path.name for path in RELEASES.iterdir()))
+
+
+@pytest.fixture
+def old(release, tmp_path):
+    """The project, with the cache and the local repository where this test's builds look."""
+    with tarfile.open(RELEASES / release / "stored.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return Project(tmp_path / "project")
+
+
+def locked(project):
+    return tomllib.loads((project / "mlbuild.lock").read_text("utf-8"))
+
+
+def test_this_version_has_kept_its_files():
+    assert (RELEASES / __version__).is_dir()
+
+
+@each_release
+def test_no_name_is_gone(release):
+    released = (RELEASES / release / "surface.txt").read_text().splitlines()
+    assert set(released) - surface() == set()
+
+
+@each_release
+def test_the_lock_holds_and_the_adopted_weights_are_packaged(old):
+    need_program("cc")
+    run = old.build("--locked", "-f", "n", "train")
+    assert (run.network["weights"], run.warnings) == (locked(old)["networks"]["Net"]["weights"], [])
+    report = old.build("-f", "n", "verify").report
+    assert report["packages"]["host"]["metrics"]["Net"]["accuracy"] == 1
+
+    before = json.loads((old / "../report.json").read_text())
+    assert before.keys() <= report.keys()
+    assert before["components"]["Net"].keys() <= report["components"]["Net"].keys()
+    assert before["packages"]["host"].keys() <= report["packages"]["host"].keys()
+
+
+@each_release
+def test_the_receipt_is_adopted_again(old):
+    (old / "adopted").rename(old / "carried")
+    old.build("adopt", "carried/Net")
+    assert old.snapshot("adopted") == old.snapshot("carried")
+
+
+@each_release
+def test_the_package_is_inspected_and_compared(old):
+    archive = "../packages/small-0.1.0-host.tar"
+    run = old.build("inspect", archive)
+    assert run.report["archive"]["sha256"] == locked(old)["packages"]["host"]["sha256"]
+    assert run.warnings == []
+    old.build("-f", "n", "train")
+    found = old.build("diff", archive, ".").report["diff"]
+    assert (found["equal"], found["weights"]) == (True, True)
+
+
+@each_release
+@pytest.mark.parametrize("source", ["repository", "remote-repository"])
+def test_a_published_version_is_a_dependency(old, source, tmp_path, monkeypatch):
+    data = locked(old)["networks"]["Net"]["data"]
+    old.edit("mlbuild.toml", '"points.csv"', '"@base/datasets/points/points.csv"')
+    old.append("mlbuild.toml", '[dependencies]\nbase = "small:0.1.0"\n')
+    (old / "points.csv").unlink()
+    if source == "remote-repository":
+        monkeypatch.setenv("MLBUILD_REPOSITORY", str(tmp_path / "empty"))
+        old.append("mlbuild.toml", '[repository]\nremote = "../remote-repository"\n')
+    old.build("lock")
+    assert locked(old)["networks"]["Net"]["data"] == data
+    old.build("inspect", "target/dependencies/base/small-0.1.0-host.tar")
+
+
+@each_release
+def test_every_record_of_the_cache_gives_its_files(old, tmp_path):
+    """A later release has other keys for most tasks, so these are asked for by their own."""
+    warnings = []
+    store = Store(tmp_path / "cache", warnings.append)
+    records = [store.lookup(path.name) for path in (tmp_path / "cache").glob("*/records/*")]
+    (trained,) = (
+        each for each in records if "receipt.json" in each.files and "adopted" not in each.result
+    )
+    weights = (store.folder_of(trained.files) / "weights.safetensors").read_bytes()
+    assert hashlib.sha256(weights).hexdigest() == locked(old)["networks"]["Net"]["weights"]
+    assert (warnings, old.build("cache").warnings) == ([], [])
+
+
+@each_release
+def test_every_record_of_the_remote_cache_gives_its_files(old, tmp_path):
+    from mlbuild.engine.remote import RemoteFolder
+    from mlbuild.engine.shared_cache import SharedCache
+
+    warnings, remote = [], tmp_path / "remote-cache"
+    cache = SharedCache(RemoteFolder(remote.name, 10, tmp_path), False, warnings.append)
+    keys = [path.name for path in remote.glob("*/records/*")]
+    for key in keys:
+        assert cache.pull(key, tmp_path / key).files == list_folder(tmp_path / key)
+    assert (len(keys), warnings) == (2, [])
