@@ -9,7 +9,11 @@ example: $(VENV)/.has-mlbuild
 	$(VENV)/bin/mlbuild -C example_project verify
 
 test: $(VENV)/.has-tox
+ifdef SLOW
 	$(VENV)/bin/tox run
+else
+	$(VENV)/bin/tox run -e lint,tests -- -m 'not slow'
+endif
 
 # Needs an NVIDIA GPU and nvcc. The frameworks bring their own cuDNN, so each has its own environment.
 gpu: $(VENV)/.has-pytest $(VENV)/tensorflow/.has-pytest

@@ -27,6 +27,7 @@ class TestTensorFlow(BackendChecks):
     name = "tensorflow"
 
 
+@pytest.mark.slow
 class TestJax(BackendChecks):
     name = "jax"
 

@@ -12,6 +12,8 @@ from support.models import BACKENDS
 from support.projects import REPOSITORY
 from support.tools import corpus, need_module, need_program
 
+pytestmark = pytest.mark.slow
+
 # The line of each file's defect, found by reading it.
 BROKEN = {
     "EfficientNetB0.emadl": 2,

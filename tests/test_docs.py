@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import mlbuild_c
 from mlbuild.lang import constants
 from mlbuild.lang.layer_calls import signature_of
@@ -76,6 +78,7 @@ def test_the_manifest_and_the_configurations_work_in_the_example(project):
     assert first.network["recipe"] == second.network["recipe"]
 
 
+@pytest.mark.slow
 def test_the_targets_of_the_manual_verify_the_example(project):
     for program in "arm-none-eabi-gcc", "qemu-system-arm":
         need_program(program)
@@ -120,6 +123,7 @@ def test_the_plugins_of_the_manual_work(small):
     assert "ml_sigmoid" in (small / "target/packages/host/src/small.c").read_text()
 
 
+@pytest.mark.slow
 def test_the_tutorial_does_what_it_says(project):
     need_module("torch"), need_module("onnxruntime"), need_program("qemu-system-arm")
     script, files = [], {"toml": ">> mlbuild.toml", "c": "> main.c"}

@@ -75,6 +75,7 @@ def by_numpy(tmp_path_factory):
     return hashes(run.report)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("backend", FRAMEWORKS)
 def test_every_backend_gives_the_same_weights_and_packages(project, by_numpy, backend, threads):
@@ -96,7 +97,8 @@ def test_so_does_a_gpu(project, by_numpy, backend):
 def emulated(processor, *arguments):
     need_avx2()
     command = [need_program("qemu-x86_64"), "-cpu", processor, sys.executable, *map(str, arguments)]
-    run = subprocess.run(command, capture_output=True, text=True)
+    env = {k: v for k, v in os.environ.items() if k != "OPENBLAS_CORETYPE"}  # it is of this one
+    run = subprocess.run(command, capture_output=True, text=True, env=env)
     assert run.returncode == 0, run.stdout + run.stderr[-2000:]
     return run.stdout
 
@@ -108,6 +110,7 @@ def trained_on(processor, project):
     return json.loads((project / "elsewhere/receipt.json").read_text())["weights"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("processor", ["Haswell", "Nehalem"])
 def test_an_older_processor_prepares_trains_and_packages_the_same(project, by_numpy, processor):
     command = ["-P", "-m", "mlbuild", "-C", write(project).folder, "--json"]
@@ -117,6 +120,7 @@ def test_an_older_processor_prepares_trains_and_packages_the_same(project, by_nu
     assert hashes(json.loads(emulated(processor, *command, "package"))) == by_numpy
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["torch", "tensorflow"])
 def test_a_framework_on_an_older_processor(project, by_numpy, backend):
     need_module(backend)
@@ -124,6 +128,7 @@ def test_a_framework_on_an_older_processor(project, by_numpy, backend):
     assert trained_on("Haswell", project) == by_numpy["weights"]
 
 
+@pytest.mark.slow
 def test_jax_on_an_older_processor(project):
     """XLA compiles each op for each shape, which is slow in qemu. So the network is a small one."""
     need_module("jax")
@@ -135,6 +140,7 @@ def test_jax_on_an_older_processor(project):
     assert trained_on("Haswell", project) == weights
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["torch", "tensorflow"])
 def test_portable_holds_on_an_older_processor_and_stays_near_exact(project, backend):
     need_module(backend), need_avx2()

@@ -32,6 +32,7 @@ def _matrix():
         yield build, precision, next(kinds), second, ("-O0", *SANITIZED * (name == "host"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("build", "precision", "kind", "compiler", "flags"), list(_matrix()))
 def test_a_build_is_clean_and_gives_the_same_bits(
     tmp_path, build, precision, kind, compiler, flags
@@ -51,6 +52,7 @@ def test_a_build_is_clean_and_gives_the_same_bits(
         np.testing.assert_array_equal(found[port].view("u4"), values.view("u4"), err_msg=stream)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", ["plain", "avx2", "neon", "m4f", "m0plus"])
 def test_a_multiply_add_rounds_once(tmp_path, build):
     """newlib's fmaf does not, and random values hardly ever show it."""

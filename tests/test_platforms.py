@@ -25,6 +25,7 @@ def on(project, platform, *lines):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("platform", [name for name in PLATFORMS if name != "host"])
 def test_verify_measures_the_same_as_on_the_host(small, platform):
     need_program("cc")

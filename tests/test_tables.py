@@ -106,7 +106,7 @@ def test_an_unnamed_index_column_is_not_taken_for_data(project):
 
 
 def test_a_pattern_never_feeds_the_label_in_and_a_name_does_so_with_a_warning(project):
-    project.write("d.csv", "a,b,c\n" + "".join(f"{n},{-n},{n % 3}\n" for n in range(20)))
+    project.write("d.csv", "a,b,c\n" + "".join(f"{n},{-n},{n % 3}\n" for n in range(30)))
     assert (
         prepared(declare(project, 'path = "d.csv"\nlabel = "c"\ncolumns = "*"'))["train/x"].shape[1]
         == 2

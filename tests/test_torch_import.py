@@ -50,6 +50,7 @@ def mixed_inputs(count):
     return {"tokens": torch.randint(20, (count, 4)), "image": torch.randn(count, 3, 7, 6)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "parameters"), [("resnet18", 11_689_512), ("mobilenet_v2", 3_504_872)]
 )

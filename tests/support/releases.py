@@ -82,8 +82,9 @@ def _store_everything(folder):
     remotes = "cache.remote=../remote-cache", "repository.remote=../remote-repository"
     project.build("deploy", "-D", "cache.push=true", *(x for r in remotes for x in ("-D", r)))
     project.build("lock")
-    project.build("adopt", "target/trained/Net")
+    project.build("verify")
     (project / "target/report.json").rename(folder / "report.json")
+    project.build("adopt", "target/trained/Net")
     (project / "target/packages").rename(folder / "packages")
     for path in project / "target", folder / "packages/host":
         shutil.rmtree(path)
