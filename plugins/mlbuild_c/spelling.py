@@ -98,7 +98,7 @@ def initializer(array: Array, indent: str = "") -> str:
 
 def string(text: str) -> str:
     """Every byte that could end the literal, a comment or a line is written in octal."""
-    safe = rb"[A-Za-z0-9 _.,:;+=()<>#%&!@~|'\[\]{}^$-]"
+    safe = rb"[A-Za-z0-9 _.,:;+=/()<>#%&!@~|'\[\]{}^$-]"
     parts = (chr(b) if re.fullmatch(safe, bytes([b])) else f"\\{b:03o}" for b in text.encode())
     return f'"{"".join(parts)}"'
 
