@@ -172,6 +172,7 @@ def test_scaling_tries_each_way_to_double_the_work_and_repeats_the_best(tuned):
         ("trials = 3", "there is nothing to search"),
         ("generics.unit = [1]", "did you mean `units`"),
         ("config.batch_size = { min = 9, max = 2 }", "above its `max`"),
+        ("config.optimizer = ['sgd']\nconfig.'optimizer.momentum' = [0]", "optimizer.name = "),
         ("config.batch_size = []", "nothing to choose from"),
         ("config.batch_size = { min = 0, max = 2, log = true }", "starts above 0"),
         (f'{RATE}\nsampler = "grid"', "this grid has no end"),

@@ -53,6 +53,12 @@ class Space:
             if name not in known:
                 message, at = f"there is no `{name}` to search", ("tune", table, name)
                 raise mistake("unknown-key", message, at, suggest(name, known))
+        for outer, inner in itertools.permutations(self.dimensions, 2):
+            if inner[: len(outer)] == outer:
+                whole, part = (".".join(key[1:]) for key in (outer, inner))
+                message = f"`{whole}` is searched as a whole, and so is its part `{part}`"
+                help = f"choose among names with {whole}.name = [...]"
+                raise mistake("duplicate-key", message, ("tune", *outer), help)
 
     @property
     def size(self) -> float:
