@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import shlex
 import subprocess
 import xml.etree.ElementTree as ET
 
@@ -59,6 +60,16 @@ def test_the_winner_is_best_on_validation_and_its_profile_and_a_second_search_tr
     assert (built.trained, built.network["weights"]) == ([], winner(first)["weights"])
     second = project.build("tune")
     assert (trainings(second), outcomes(second)) == (0, outcomes(first))
+
+
+def test_the_printed_command_builds_the_winner_though_a_searched_key_was_set(tuned):
+    project = tuned(RATE, "generics.units = [3]", "trials = 1")
+    keys = "generics.units=5", "config.optimizer=sgd", "config.num_epoch=2"
+    run = project.build("tune", *(f"-Dcomponents.Net.{key}" for key in keys))
+    _, *options, _ = shlex.split(run.text.partition("to build trial 1: ")[2])
+    assert options[:2] == ["-C", str(project.folder)]
+    built = project.build(*options, "train")
+    assert (built.trained, built.network["weights"]) == ([], winner(run)["weights"])
 
 
 def test_the_test_split_plays_no_part(tuned):

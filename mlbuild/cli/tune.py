@@ -2,19 +2,23 @@
 
 import argparse
 import shlex
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mlbuild.cli.arguments import Parser, command_parser
 from mlbuild.diagnostics import plural
-from mlbuild.documents import spell_value
+from mlbuild.documents import contains, spell_key, spell_value
 from mlbuild.engine.task import Event
 from mlbuild.project.libraries import needed_versions
+from mlbuild.project.options import Options
+from mlbuild.project.overlays import definition
 from mlbuild.project.session import Session
 from mlbuild.reporting.console import Console
 from mlbuild.reporting.diagnostics import printable
 from mlbuild.reporting.layout import table_lines
 
 if TYPE_CHECKING:
+    from mlbuild.tuning.study import Study
     from mlbuild.tuning.trials import Trial
 
 IS_BUILD = False
@@ -55,9 +59,8 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
     console.say(
         f"{plural(len(trials), 'trial')}, {trainings}; see {session.target.path.name}/tune.*"
     )
-    console.say(
-        f"to build trial {winner.number}: {_command(session, study.search.settings.profile)}"
-    )
+    command = _command(session.options, study, winner)
+    console.say(printable(f"to build trial {winner.number}: {command}"))
     return {"tune": study.report(winner, front)}
 
 
@@ -73,12 +76,22 @@ def _settings(trial: "Trial") -> str:
     return " ".join(f"{key[-1]}={spell_value(value)}" for key, value in trial.point.items())
 
 
-def _command(session: Session, profile: str) -> str:
-    """With all else that shaped the trials."""
-    options, words = session.options, ["mlbuild"]
-    words += [word for name in dict.fromkeys([*options.profiles, profile]) for word in ("-P", name)]
-    words += [word for text in options.definitions for word in ("-D", text)]
+def _command(options: Options, study: "Study", winner: "Trial") -> str:
+    """With all else that shaped the trials. A -D outranks the profile, and so may need undoing."""
+    table, given = (
+        ("components", study.component),
+        [definition(t).data for t in options.definitions],
+    )
+    restored = [
+        f"{spell_key((*table, *key))}={spell_value(value)}"
+        for key, value in winner.point.items()
+        if any(contains(each, (*table, *key[:2])) for each in given)
+    ]
+    profiles = [*options.profiles, study.search.settings.profile]
+    words = ["mlbuild", *(["-C", str(options.directory)] if options.directory != Path() else [])]
+    words += [word for name in profiles for word in ("-P", name)]
+    words += [word for text in (*options.definitions, *restored) for word in ("-D", text)]
     flags = {"-b": options.backend, "--device": options.device, "-p": options.python}
-    flags |= {"-m": options.models, "-r": options.root}
+    flags |= {"-m": options.models, "-r": options.root, "-o": options.output}
     words += [word for flag, value in flags.items() if value for word in (flag, value)]
     return shlex.join([*words, "verify"])

@@ -32,6 +32,7 @@ class Study:
         build = _validated(session)
         name = _network(settings, build)
         self._network = network = build.trained[name]
+        self.component = network.component
         metric = settings.metric or network.headline or "accuracy"
         metric = metric if settings.metric or metric in network.metrics else "loss"
         if metric not in network.metrics:
@@ -61,7 +62,7 @@ class Study:
         self._session.target.write_reports({TRIALS: table, FRONT: self._plot(front).encode()})
         if winner is None:
             raise self._no_winner()
-        results.write_profile(self._profile, self._network.component, winner)
+        results.write_profile(self._profile, self.component, winner)
         return winner, front
 
     def report(self, winner: Trial, front: list[Trial]) -> dict[str, Any]:
