@@ -56,6 +56,7 @@ def test_locked_and_reproduce_name_the_first_drift(small, file, old, new, words,
     run = small.edit(file, old, new).run("package", "--locked")
     assert (run.status, run.errors[0]["file"], run.trained) == (1, "mlbuild.lock", trained)
     assert words in run.errors[0]["message"]
+    assert (";" in run.errors[0]["message"]) == (verdict == "other-platform")
     run = small.run("reproduce")
     assert (run.status, run.error["code"], words in run.error["message"]) == (1, verdict, True)
     assert small.snapshot() == before

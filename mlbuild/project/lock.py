@@ -149,10 +149,14 @@ def differences(old: Lock, new: Lock, phase: str) -> Iterator[Difference]:
             elif (was := getattr(before[name], field)) != (now := getattr(after[name], field)):
                 what = "content" if field == "sha256" else field
                 message = f"the {what} of the {_NOUNS[section]} {name}: {was[:12]} -> {now[:12]}"
-                one, other = (getattr(each[name], "environment", {}) for each in (before, after))
-                moved = [k for k in one | other if one.get(k) != other.get(k)]
-                setting = [f"{k}: {one.get(k, 'none')} -> {other.get(k, 'none')}" for k in moved]
+                setting = _moved(before[name], after[name]) if cause == "result" else []
                 yield Difference((section, name, field), cause, message, setting)
+
+
+def _moved(old: LockedNetwork | LockedPackage, new: LockedNetwork | LockedPackage) -> list[str]:
+    one, other = old.environment, new.environment
+    moved = [k for k in one | other if one.get(k) != other.get(k)]
+    return [f"{k}: {one.get(k, 'none')} -> {other.get(k, 'none')}" for k in moved]
 
 
 def place_in_lock(folder: Path, key: Key) -> Place:
