@@ -146,6 +146,7 @@ def test_two_projects_differ_in_math_and_connectors(project, tmp_path):
         ("gone.onnx", "does not exist"),
         ("points.csv", "no model format"),
         ("a.tar", "not a whole package"),
+        ("models/", "neither a project nor a package"),
     ],
 )
 def test_what_cannot_be_compared_is_named(small, word, words):

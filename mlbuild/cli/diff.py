@@ -42,7 +42,8 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
     if not console.as_json:
         verdict = plural(len(found), "difference") if found else "equal"
         if untrained:
-            verdict += f"; weights were not compared, as {listing(set(untrained))} is not trained"
+            names = listing(dict.fromkeys(untrained))
+            verdict += f"; weights were not compared, as there are none for {names}"
         console.answer("\n".join(map(printable, [*_lines(found), verdict])))
     session.status = int(bool(found))
     differences = [each._asdict() for each in found]

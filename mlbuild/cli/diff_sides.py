@@ -53,6 +53,9 @@ def read_side(session: Session, word: str) -> Side:
     if "/" in word or word.lower().endswith(_FILE_SUFFIXES):
         if not path.exists():
             raise mistake("missing-file", f"{word} does not exist", help="check the path")
+        if not manifests_in(path) and Path(word).name not in ("", ".."):
+            help = f"name a folder with a manifest, or one with {SOURCE}"
+            raise mistake("usage", f"{word} is neither a project nor a package", help=help)
     elif word not in (".", "..") and not manifests_in(path):
         return _component(session, session.options.directory, word)
     return _component(session, path, None)
