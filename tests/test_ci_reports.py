@@ -33,6 +33,14 @@ def test_a_mistake_is_a_failed_case_whatever_text_it_holds(small):
     assert cases(small) == {"syntax": ["Failure"]}
 
 
+def test_a_failure_before_clean_replaces_the_reports_of_a_success(small):
+    small.build("validate", "clean")
+    assert not (small / "target/junit.xml").exists()
+    small.build("validate")
+    small.write("mlbuild.toml", "?").run("validate", "clean")
+    assert cases(small) == {"syntax": ["Failure"]}
+
+
 def test_github_gets_annotations_and_a_summary(small, tmp_path, monkeypatch):
     for name, value in {
         "ACTIONS": "true",

@@ -65,8 +65,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             else:
                 words = old_options.phases(session, words, given.compiles)
                 check_phases(words)
-                is_build = words[-1] != "clean"
+                is_build = set(words) != {"clean"}
                 extras = lifecycle.run(session, console, words)
+                is_build = words[-1] != "clean"  # reports would undo that
     except Exception as bug:  # it keeps its traceback, but the last reports must not stand for it
         if is_build and session.has("target"):
             session.status, help = 1, "the traceback shows whether mlbuild or a plugin is at fault"
