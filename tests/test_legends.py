@@ -3,6 +3,7 @@
 import csv
 import json
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -88,3 +89,8 @@ def test_photos_are_named_in_predictions_and_the_recipe_gives_their_scores(proje
     scores = in_onnx_runtime(project / "target/packages/app/data.onnx", x=given)["y"]
     assert len(rows) == 30
     np.testing.assert_allclose([float(row["y_0"]) for row in rows], scores[:, 0], atol=1e-6)
+
+    if sys.platform == "linux":  # elsewhere a name is always Unicode
+        project.write("new/caf\udce9.png", (project / "photos/a/0.png").read_bytes())
+        project.build("predict", "new", "--output", "out.csv")
+        assert (project / "out.csv").read_text().endswith("caf\\udce9.png\n")

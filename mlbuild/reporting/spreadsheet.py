@@ -13,7 +13,7 @@ _NUMBER = re.compile(r"[-+]?[0-9.]+")
 def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
-    return text.getvalue().encode()
+    return text.getvalue().encode(errors="backslashreplace")  # a file's name may be no UTF-8
 
 
 def _cell(value: object) -> object:
