@@ -117,6 +117,15 @@ def test_what_would_flatter_or_spoil_the_model_is_warned_of(project):
     assert 'class_weights = "balanced"' in (project / "mlbuild.toml").read_text()
 
 
+def test_infinity_is_no_number(project):
+    rows = (f"{i % 7},inf,{i % 5 if i > 9 else '-inf'},{'ab'[i % 2]}\n" for i in range(60))
+    project.write("a.csv", "x,all,some,y\n" + "".join(rows))
+    skip = "datasets.data.skip_incomplete=true"
+    run = project.build("init", "--data", "a.csv", "--label", "y", "-D", skip)
+    assert [each["code"] for each in run.warnings] == ["unused-column", "skipped-rows"]
+    assert dataset(project)["ignore"] == ["all"]
+
+
 def test_every_broken_photo_is_named_and_so_is_a_class_with_none(project):
     photos(project)
     project.write("photos/across/a.jpg", "").write("photos/down/b.png", "?").write(

@@ -1,5 +1,6 @@
 """What `init` can tell from a column's values: that it is no feature, or that it looks wrong."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 
@@ -26,7 +27,7 @@ def is_numeric(values: Array) -> bool:
 
 def why_unfit(name: str, values: Array, cells: Sequence[str]) -> str | None:
     if not is_numeric(values):
-        texts = [cell.strip() for cell, x in zip(cells, values, strict=True) if x != x]
+        texts = [cell.strip() for cell in itertools.compress(cells, ~np.isfinite(values))]
         is_text = 2 * sum(map(bool, texts)) >= len(texts)
         return (
             f"is text, such as `{next(filter(None, texts))[:40]}`" if is_text else "is mostly empty"
@@ -43,6 +44,7 @@ def doubts(name: str, values: Array, file: str, lines: Sequence[int]) -> Iterato
         message = f"column `{name}` never falls, as a time or the number of a run would"
         help = "if it is one, the test metrics flatter the model: list it under `ignore`"
         yield warning("suspect-column", message, Place(file), help)
+    values = np.where(np.isfinite(values), values, np.nan)
     low, high = np.nanpercentile(values, [5, 95])
     distances = np.nan_to_num(np.maximum(low - values, values - high))
     if high > low and distances[row := distances.argmax()] > _FAR * (high - low):
