@@ -174,6 +174,9 @@ def test_names_stay_text_in_the_manifest(project):
         (["--data", "empty"], "no images"),
         (["--data", "."], "within its data"),
         (["--label", "State"], "--data FILE"),
+        (["-o", "new", "--device", "cuda"], "no use for --device, -o"),
+        (["--from", "pom.xml", "-b", "jax"], "no use for -b"),
+        (["--data", "a.csv", "-D", "datasets.data.=1"], "no use for -D"),
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_written(project, arguments, said):

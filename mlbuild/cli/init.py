@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from mlbuild.cli.arguments import Parser, command_parser
-from mlbuild.diagnostics import Place, ProjectError, mistake
+from mlbuild.diagnostics import Place, ProjectError, listing, mistake
 from mlbuild.documents import merged, spell_key
 from mlbuild.project.capabilities import backend_table, installed_plugins
 from mlbuild.project.json_schema import schema_text
@@ -47,8 +47,7 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
     folder = Path(os.path.abspath(session.options.directory))  # noqa: PTH100
     if not folder.is_dir():
         raise mistake("missing-file", f"{folder} is not a folder", help="make it, or check -C")
-    if given.data is None and (given.label is not None or session.options.definitions):
-        raise mistake("usage", "--label and -D describe the data", help="add --data FILE")
+    _check_options(session.options, given)
     if given.plugin is not None:
         name, files = plugin_files(given.plugin)
         write_new(folder / name, files)
@@ -66,6 +65,17 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
     else:
         _write_project(session, console, given, folder)
     return {"manifest": str(folder / "mlbuild.toml")}
+
+
+def _check_options(options: Options, given: argparse.Namespace) -> None:
+    if given.data is None and (given.label is not None or options.definitions):
+        raise mistake("usage", "--label and -D describe the data", help="add --data FILE")
+    flags = {"-P": options.profiles, "--device": options.device, "-p": options.python}
+    flags |= {"-m": options.models, "-r": options.root, "-o": options.output}
+    flags["-b"] = options.backend if given.pom or given.plugin else None
+    if unused := [flag for flag, value in flags.items() if value]:
+        help = "to write elsewhere, use -C; other settings go in the manifest afterwards"
+        raise mistake("usage", f"init has no use for {listing(unused)} here", help=help)
 
 
 def _write_project(
@@ -105,7 +115,8 @@ def _validate(folder: Path) -> None:
 def _dataset_keys(options: Options) -> dict[str, Any]:
     prefix = f"{'.'.join(DATASET)}."
     for text in options.definitions:
-        if not text.startswith(prefix) or text.removeprefix(prefix).startswith(("path", "columns")):
+        key = text.removeprefix(prefix)
+        if key == text or not key[:1].isalpha() or key.startswith(("path", "columns")):
             help = "init takes only keys that say how to read the data; set this one afterwards"
             raise mistake("usage", f"init has no use for -D {text}", help=help)
     tables = (definition(text).data[DATASET[0]][DATASET[1]] for text in options.definitions)
