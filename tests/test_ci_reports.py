@@ -61,3 +61,11 @@ def test_github_gets_annotations_and_a_summary(small, tmp_path, monkeypatch):
     assert [
         word in summary for word in ("mlbuild succeeded", weights, "mlbuild failed", "<b>")
     ] == [True, True, True, False]
+
+
+def test_each_unit_of_a_budget_has_its_size(small):
+    sizes = {"3 B": 3, "1.5 kB": 1500, "2 KiB": 2048, "1 MB": 10**6, "1 MiB": 2**20}
+    sizes |= {"1 GB": 10**9, "1 GiB": 2**30}
+    tables = (f'[targets.t{count}]\nbudget.ram = "{text}"\n' for text, count in sizes.items())
+    small.append("mlbuild.toml", "".join(tables)).run("validate")
+    assert cases(small).keys() >= {f"size:t{count} ram <= {count}" for count in sizes.values()}

@@ -2,9 +2,11 @@
 
 import csv
 import json
+import xml.etree.ElementTree as ET
 
 import pytest
 
+from mlbuild.reporting.charts import Series, chart, side_by_side
 from support.tools import need_module, need_program
 
 need_module("playwright")
@@ -112,6 +114,11 @@ def test_classes_and_errors_stay_text(small, show):
     small.edit("points.csv", "side\n", "side\n<img>,1,right\n").run("train")
     page = show(small)
     assert ("`<img>`" in page.inner_text("pre"), page.locator("img").count()) == (True, 0)
+
+
+def test_the_words_of_a_chart_stay_text():
+    drawn = side_by_side([chart([Series(MARKUP, [(1, 2)])], MARKUP, MARKUP)])
+    assert [each.text for each in ET.fromstring(drawn).findall(".//{*}text")].count(MARKUP) == 3
 
 
 @pytest.mark.parametrize(

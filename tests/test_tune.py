@@ -99,6 +99,15 @@ def test_one_seed_gives_one_search_at_any_parallelism(tuned, keys, monkeypatch, 
     assert trials(other)[0]["settings"] != trials(serial)[0]["settings"]
 
 
+@pytest.mark.parametrize(
+    ("metric", "goal", "count"),
+    [("loss", 9, 1), ("loss", 0, 2), ("accuracy", 0, 1), ("accuracy", 9, 2)],
+)
+def test_a_search_stops_at_its_goal_whichever_way_is_better(tuned, metric, goal, count):
+    project = tuned(RATE, f'metric = "{metric}"', f"goal = {goal}", "trials = 2", "batch = 1")
+    assert len(trials(project.build("tune"))) == count
+
+
 def test_halving_ends_the_poor_trials_early(tuned):
     rates = "config.optimizer.learning_rate = [0.2, 1e-5, 1e-6]"
     run = tuned(rates, 'sampler = "grid"', 'pruner = "halving"', "rungs = 2", 'metric = "loss"')
