@@ -41,7 +41,8 @@ TABLES = {
         | {"split": ("{test=0.3}", TRAINING), "seed": (1, TRAINING), "label": (3, NOTHING)}
         | {"classes": ('["right", "left"]', TRAINING), "columns": ('["y", "x"]', TRAINING)}
         | {"delimiter": (",", NOTHING), "decimal": (".", NOTHING), "header": ("true", NOTHING)}
-        | {"encoding": ("latin-1", NOTHING), "publish": ("true", NOTHING)},
+        | {"encoding": ("latin-1", NOTHING), "publish": ("true", NOTHING)}
+        | {"skip_incomplete": ("true", NOTHING)},
     ),
     CONFIG: (
         config.Config,
