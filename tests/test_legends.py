@@ -94,3 +94,14 @@ def test_photos_are_named_in_predictions_and_the_recipe_gives_their_scores(proje
         project.write("new/caf\udce9.png", (project / "photos/a/0.png").read_bytes())
         project.build("predict", "new", "--output", "out.csv")
         assert (project / "out.csv").read_text().endswith("caf\\udce9.png\n")
+
+
+def test_a_port_behind_preprocessing_is_not_taken_for_the_image(project):
+    for index in range(30):
+        (folder := project / "photos" / "abc"[index % 3]).mkdir(parents=True, exist_ok=True)
+        Image.new("L", (2, 2), index).save(folder / f"{index}.png")
+    step = "ports in Q^{2,2} x, out Q^{2} x_out; implementation Math { x_out = [x(1,1), x(2,2)]; }"
+    project.write("models/Step.emadl", f"component Step {{ {step} }}")
+    declare(project, 'path = "photos"', config='num_epoch = 1\npreprocessing_name = "Step"')
+    project.build("package", "-b", "numpy", "-D", "backend.reproducibility=exact")
+    assert legends(project) == {}

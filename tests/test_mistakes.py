@@ -173,6 +173,7 @@ def test_a_missing_framework_stops_train_but_not_generate(small):
         (("verify", "--device", "gpu"), "cuda"),
         (("verify", "-b"), "expected one argument"),
         (("predict", "points.csv"), "--output"),
+        (("describe", "-c", "y"), "no use for -c"),
     ],
 )
 def test_a_wrong_command_line_has_status_2(small, arguments, words):

@@ -179,6 +179,13 @@ def test_growth_goes_on_while_the_score_less_the_penalty_improves(tuned, penalty
     assert (best > 1) == grows
 
 
+def test_a_key_of_sampling_is_warned_of_where_nothing_is_sampled(tuned):
+    run = tuned('grow = { generics = ["units"], steps = 1 }', "trials = 3").build("tune")
+    assert [each["message"] for each in run.warnings] == [
+        "`trials` has no effect on `grow` or `scale`"
+    ]
+
+
 def test_scaling_tries_each_way_to_double_the_work_and_repeats_the_best(tuned):
     project = tuned('scale = { depth = ["blocks"], width = ["units"] }', "config.num_epoch = 1")
     found = [tuple(t["settings"]["generics"].values()) for t in trials(project.build("tune"))]

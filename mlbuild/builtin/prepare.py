@@ -52,7 +52,11 @@ def prepare(context: Context) -> dict[str, Any]:
 def _legends(request: Request, needs: Needs) -> dict[str, Any]:
     """A table of pixels has no columns worth naming, nor has a label that is a class."""
     legends, settings = {}, request.settings
-    for field in (each for each in request.fields if each.role != "group" and not each.takes_names):
+    # What the data holds for these is not what their ports take.
+    raw = {port.name for port in needs.preprocessing.inputs} if needs.preprocessing else set()
+    for field in request.fields:
+        if field.role == "group" or field.takes_names or field.name in raw:
+            continue
         names = request.columns.get(field.name, ()) if len(squeezed(field.shape)) <= 1 else ()
         legends[field.port] = Legend(
             tuple(map(name_of, names)),

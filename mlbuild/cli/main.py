@@ -19,7 +19,7 @@ from mlbuild.cli.arguments import (
     phase_parser,
     project_options,
 )
-from mlbuild.diagnostics import ProjectError, error
+from mlbuild.diagnostics import ProjectError, error, mistake
 from mlbuild.project.options import Options
 from mlbuild.project.session import JUNIT, PAGE, REPORT, Session
 from mlbuild.reporting import github
@@ -55,6 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 if given.help:
                     command.parser().print_help()
                     return 0
+                if given.compiles:
+                    raise mistake("usage", f"`{words[0]}` has no use for -c", help="drop it")
                 own = command.parser().parse_args(words[1:])
                 is_build = command.IS_BUILD
                 extras = command.run(session, console, own)

@@ -59,6 +59,8 @@ def run(session: Session, console: Console, given: argparse.Namespace) -> dict[s
 def _check(session: Session, source: Path, output: Path, target: str | None) -> None:
     if output.suffix.lower() not in (".npz", ".csv"):
         raise mistake("usage", f"cannot write {output.name}", help="name a .npz or a .csv file")
+    if output.is_dir():
+        raise mistake("usage", f"{output.name} is a folder", help="name a file for --output")
     if not source.exists():
         raise mistake("missing-file", f"{source} does not exist", help="check the path")
     if output.exists() and output.samefile(source):

@@ -42,11 +42,6 @@ class Build(Struct, frozen=True, eq=False):
         return kept | {name: f"train:{name}" for name in self.trained}
 
     @property
-    def is_elaborated(self) -> bool:
-        """Whether the sources were sound, so that there is a `model`."""
-        return bool(self.result(ELABORATION).get("summary"))
-
-    @property
     def model(self) -> Output:
         """The root as a `Model`, in JSON."""
         return Output(ELABORATION, "model.json")

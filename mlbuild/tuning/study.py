@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from mlbuild.diagnostics import BuildError, error, listing, mistake, plural, suggest
+from mlbuild.diagnostics import BuildError, error, listing, mistake, plural, suggest, warning
 from mlbuild.engine.task import Event
 from mlbuild.project.build import Build
 from mlbuild.project.overlays import PROFILES
@@ -103,6 +103,10 @@ def _check(settings: TuneSettings, session: Session) -> None:
     if not (settings.config or settings.generics or settings.grow or settings.scale):
         help = "add [tune.config] with, say, optimizer.learning_rate = { min = 1e-4, max = 0.1 }"
         raise mistake("missing-key", "there is nothing to search", ("tune",), help)
+    for key in () if settings.config or settings.generics else ("sampler", "pruner", "trials"):
+        if getattr(settings, key) != getattr(TuneSettings(), key):
+            message, help = f"`{key}` has no effect on `grow` or `scale`", "remove it"
+            session.problems.add(warning("unused-key", message, ("tune", key), help))
     if settings.grow and settings.scale:
         message = "a search either grows a network or scales it"
         raise mistake("wrong-value", message, ("tune", "scale"), "put one of them in a profile")
