@@ -18,6 +18,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from mlbuild.engine.garbage import collect
 from mlbuild.engine.store import Store
+from mlbuild.reporting.page import report_page
 from support.projects import Project
 from support.tools import need_program
 
@@ -246,6 +247,21 @@ def test_garbage_collection_is_safe_beside_a_running_build(small, tmp_path):
             collections += reference.build("cache", "--limit", "0").report["ok"]
         assert (build.returncode, build.stderr.read()) == (0, b"")
     assert (outputs(small), collections > 3) == (outputs(reference), True)
+
+
+@pytest.mark.parametrize(("bound", "status"), [("0.1", 0), ("1.1", 1)])
+def test_a_collection_just_before_the_reports_takes_nothing(
+    small, tmp_path, monkeypatch, bound, status
+):
+    def after_a_collection(session):
+        collect(Store(tmp_path / "cache", print), 0)
+        return report_page(session)
+
+    monkeypatch.setattr("mlbuild.cli.main.report_page", after_a_collection)
+    run = small.run("train", "-D", f"components.Net.require.accuracy=>= {bound}")
+    assert (run.status, len(run.errors)) == (status, status), run.text
+    assert "6 parameters" in (small / "target/report.html").read_text("utf-8")
+    assert small.build("cache", "--limit", "0").report["cache"]["bytes"] == 0
 
 
 def test_a_running_build_keeps_its_results_through_many_collections(tmp_path):

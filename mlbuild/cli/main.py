@@ -1,5 +1,6 @@
 """The entry point: runs a command, and reports how it went."""
 
+import argparse
 import importlib
 import json
 import os
@@ -33,10 +34,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     if "_ARGCOMPLETE" in os.environ:
         importlib.import_module("mlbuild.cli.completion").complete()
-    parser = common_parser()
     try:
         old_options.refuse_gone(arguments)
-        given, words = parser.parse_known_args(arguments)
+        given, words = common_parser().parse_known_args(arguments)
     except ProjectError as failure:
         console = Console(as_json="--json" in arguments)
         session = Session(Options(Path()), console.show)
@@ -46,6 +46,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     console = Console(given.json, given.quiet, given.verbose)
     session = Session(project_options(given), console.show)
+    with session.results_kept():  # the reports read them too
+        return _run(session, console, given, words)
+
+
+def _run(session: Session, console: Console, given: argparse.Namespace, words: list[str]) -> int:
     extras: dict[str, Any] = {}
     is_build = False
     try:
@@ -62,7 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 extras = command.run(session, console, own)
             elif given.help:
                 phases = [word for word in words if word in LIFECYCLE]
-                (phase_parser(phases[-1]) if phases else parser).print_help()
+                (phase_parser(phases[-1]) if phases else common_parser()).print_help()
                 return 0
             else:
                 words = old_options.phases(session, words, given.compiles)

@@ -39,6 +39,7 @@ class Session:
         self._manifest_path: Path | None = None
         self._overlaid: Overlaid | None = None
         self._build: Build | None = None
+        self._keepers = 0
         self.problems = Problems()
         self.outline = Outline()
         self.status = 0
@@ -76,10 +77,22 @@ class Session:
         return part in vars(self)
 
     @contextmanager
+    def results_kept(self) -> Iterator[None]:
+        """Garbage collection spares this session's results until the outermost such block ends."""
+        self._keepers += 1
+        try:
+            yield
+        finally:
+            self._keepers -= 1
+            if not self._keepers and self.has("_caches"):
+                self._caches.close()
+
+    @contextmanager
     def failures_noted(self) -> Iterator[None]:
         """Expected failures end the block, and leave their diagnostics and status here."""
         try:
-            yield
+            with self.results_kept():
+                yield
         except BuildError as failure:
             self.problems.add(*failure.diagnostics)
             self.status = failure.status
@@ -92,9 +105,6 @@ class Session:
             help = "build again to go on from here"
             self.problems.add(error("interrupted", "the build was interrupted", help=help))
             self.status = 130
-        finally:
-            if self.has("_caches"):
-                self._caches.close()
 
     def elaborate(self, root: str | None = None, only_describes: bool = False) -> None:
         """Reads the sources. Their mistakes are noted, and do not yet stop the build."""

@@ -37,7 +37,7 @@ def generate(options: Options) -> tuple[Path, Graph]:
     session = Session(options, lambda event: None)
     with session.failures_noted():
         (name,) = session.build("generate").networks
+        described = session.engine.read("validate", f"networks/{name}.json")
     session.problems.raise_errors()
-    described = session.engine.folder_of("validate") / f"networks/{name}.json"
-    graph = msgspec.json.decode(described.read_bytes(), type=Recipe).graph
+    graph = msgspec.json.decode(described, type=Recipe).graph
     return session.target.path / "generated" / name, graph
