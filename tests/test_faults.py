@@ -444,6 +444,9 @@ def test_a_build_that_waits_for_another_says_so_and_can_be_interrupted(small):
             with subprocess.Popen(small.command("train"), **pipes) as second:
                 assert "waiting" in second.stderr.readline()
                 second.terminate()
-            assert second.returncode == 130
+                try:
+                    assert second.wait(timeout=60) == 130
+                finally:
+                    second.kill()
         finally:
             first.kill()

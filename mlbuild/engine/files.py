@@ -2,8 +2,9 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import msgspec
 
 Listing = dict[str, str]
 """A folder's content: the SHA-256 of each file, by its relative path."""
+_TRIES_A_SECOND = 20
 
 
 def digest_of(value: Any) -> str:
@@ -65,12 +67,15 @@ def locked(path: Path, waiting: Callable[[], None] = lambda: None) -> AbstractCo
     from filelock import FileLock, Timeout
 
     path.parent.mkdir(parents=True, exist_ok=True)
+    # With -j, one thread may take a lease and another end it. One object serves every try, since
+    # Python drops a Ctrl-C that arrives in the finalizer of a discarded one.
+    lock, tries = FileLock(path, thread_local=False), 0
     while True:
-        try:
-            # With -j, one thread may take a lease and another end it.
-            return FileLock(path, thread_local=False).acquire(timeout=1)
-        except Timeout:
+        with suppress(Timeout):
+            return lock.acquire(blocking=False)
+        if (tries := tries + 1) % _TRIES_A_SECOND == 0:
             waiting()
+        time.sleep(1 / _TRIES_A_SECOND)
 
 
 def is_locked(path: Path) -> bool:
