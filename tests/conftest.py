@@ -1,8 +1,17 @@
+import signal
 import sys
 
 import pytest
 
 from support.projects import Project
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _children_hear_signals():
+    """Under nohup or `&` some are ignored. A child inherits that, but not a handler."""
+    for number in signal.SIGINT, getattr(signal, "SIGHUP", signal.SIGINT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
