@@ -50,6 +50,7 @@ def run_c(package, main, *flags, compiler="cc"):
     return subprocess.run([package / "main"], capture_output=True, text=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float32", "int8"])
 @pytest.mark.parametrize("kind", ["activations", "sequences", "pooling"])
 @pytest.mark.parametrize(

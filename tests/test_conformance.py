@@ -23,6 +23,7 @@ class TestTorch(BackendChecks):
     name = "torch"
 
 
+@pytest.mark.slow
 class TestTensorFlow(BackendChecks):
     name = "tensorflow"
 
@@ -36,6 +37,7 @@ class TestNumpy(BackendChecks):
     name = "numpy"
 
 
+@pytest.mark.slow
 class TestC(TargetChecks):
     name = "c"
 
@@ -51,6 +53,7 @@ class TestOnnx(TargetChecks):
     name = "onnx"
 
 
+@pytest.mark.slow
 class TestLiteRt(TargetChecks):
     name = "litert"
 

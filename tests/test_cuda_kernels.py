@@ -60,6 +60,7 @@ def assert_same_bits(model, weights, folder, monkeypatch, **settings):
             np.testing.assert_array_equal(found[port].view("u4"), values.view("u4"), err_msg=port)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("platform", PLATFORMS)
 @pytest.mark.parametrize(("turn", "kind"), list(enumerate(KINDS)))
 def test_every_op_gives_the_bits_of_c(tmp_path, monkeypatch, platform, turn, kind):

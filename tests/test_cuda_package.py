@@ -216,6 +216,7 @@ def test_the_shim_shows_what_would_go_wrong_on_a_gpu(tmp_path, monkeypatch):
         assert run(program, FAULT=fault).returncode != 0, fault
 
 
+@pytest.mark.slow
 def test_nvcc_builds_it_cleanly_beside_another_and_the_c_package(composite, dense, tmp_path):
     nvcc = need_nvcc()
     packages = (
@@ -239,6 +240,7 @@ def test_nvcc_builds_it_cleanly_beside_another_and_the_c_package(composite, dens
     assert (done.returncode, done.stdout, "CUDA" in done.stderr) == (1, "", True)
 
 
+@pytest.mark.slow
 def test_cmake_installs_it_for_a_project_with_no_cuda_of_its_own(dense, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDACXX", need_nvcc())
     cmake, package = need_program("cmake"), cuda_package(*dense, tmp_path, architectures=(87,))

@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from support.tools import need_program
 
 
@@ -10,6 +12,7 @@ def checks(run):
     return {(each["part"], each["name"]): each for each in run.report["checks"]}
 
 
+@pytest.mark.slow
 def test_it_tells_a_compiler_that_works_from_one_that_is_missing(project, tmp_path):
     (tools := tmp_path / "tools").mkdir()
     for name in "cc", "as", "ld":

@@ -79,6 +79,7 @@ def test_resuming_keeps_even_the_smallest_slots(small):
         assert values.tobytes() == whole[name].tobytes()
 
 
+@pytest.mark.slow
 def test_weights_that_decay_to_nothing_do_so_alike_with_and_without_denormals(small):
     rows = np.random.default_rng(0).normal(size=60)
     small.write("points.csv", "x,y,side\n" + "".join(f"{x},1,{'ab'[int(x > 0)]}\n" for x in rows))

@@ -19,6 +19,7 @@ ONE_EPOCH = ("-P", "quick", "-D", "components.calculator.Digit.config.num_epoch=
 ONE_EPOCH += ("-D", "backend.reproducibility=portable")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_the_calculator_meets_its_lock_reads_digits_and_calculates(project, backend):
     need_module(backend), need_program("cc")
@@ -40,6 +41,7 @@ def test_the_calculator_meets_its_lock_reads_digits_and_calculates(project, back
     assert np.mean((found["sum"] == a + b) & (found["product"] == a * b)) >= 0.9
 
 
+@pytest.mark.slow
 def test_two_folders_and_a_python_without_mlbuild_give_the_same_hashes(
     project, tmp_path, monkeypatch
 ):

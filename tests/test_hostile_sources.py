@@ -97,6 +97,7 @@ def mutated(text, chance):
     return "".join(tokens)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SOURCES)
 def test_a_mutated_source_is_accepted_or_has_a_placed_error(project, name):
     for file, text in SOURCES.items():

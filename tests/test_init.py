@@ -62,11 +62,13 @@ def test_a_table_of_classes_is_learned_without_its_counters_and_notes(project):
     assert network["metrics"]["accuracy"] >= 0.9
 
 
+@pytest.mark.slow
 def test_a_number_is_predicted_in_its_own_units(project):
     project.write("a.csv", readings()).build("init", "--data", "a.csv", "--label", "Wear")
     assert verified(project).network["metrics"]["rmse"] < 36  # a tenth of its deviation
 
 
+@pytest.mark.slow
 def test_a_folder_of_images_is_learned(project):
     photos(project)
     project.build("init", "--data", "photos")
@@ -90,6 +92,7 @@ def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_recipe(project, tmp_pa
     assert other.build("generate").network["recipe"] == project.build("generate").network["recipe"]
 
 
+@pytest.mark.slow
 def test_a_time_series_is_learned_by_its_windows(project):
     lines, random = ["Run,Shake,State"], RANDOM(0)
     for run in range(20):  # one row says nothing: only the rhythm differs

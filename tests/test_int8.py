@@ -28,6 +28,7 @@ def errors(found, expected):
     return [np.sqrt(np.mean((found[p] - y) ** 2) / np.mean(y**2)) for p, y in expected.items()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_c_equals_the_integer_reference_and_is_near_the_float_one(tmp_path, kind):
     model, streams = case_model(kind, tmp_path)
@@ -132,6 +133,7 @@ def test_a_network_with_no_weights_needs_no_calibration(project):
     assert "trained model" not in run.text
 
 
+@pytest.mark.slow
 def test_the_package_is_the_same_whatever_numpy_has_to_compute_with(small, tmp_path):
     need_avx2()
     hidden = "FullyConnected(units=99) -> Tanh() -> FullyConnected(units=70) -> Gelu() -> FullyC"

@@ -50,6 +50,7 @@ def interrupt(project, backend, stop):
     return build.returncode, printed
 
 
+@pytest.mark.slow
 def test_training_resumes_to_the_same_weights(small, tmp_path, monkeypatch):
     need_module(backend := "torch")
     small.write("models/Net.conf", f"configuration Net {{ {CONFIG} }}")

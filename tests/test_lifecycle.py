@@ -80,6 +80,7 @@ def test_the_archive_has_its_sums_and_its_provenance(small, tmp_path):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("definition", "code"),
     [

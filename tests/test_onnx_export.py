@@ -136,6 +136,7 @@ def test_math_is_refused_in_validate_and_root_packages_the_network_instead(small
     assert list(predicted(small, point=np.ones((1, 2)))) == ["margin"]
 
 
+@pytest.mark.slow
 def test_a_c_target_takes_a_root_too(small):
     small.write("models/Whole.emadl", WITH_MATH).edit(
         "mlbuild.toml", 'root = "Net"', 'root = "Whole"'

@@ -14,6 +14,7 @@ from mlbuild_onnx.importing.translation import RULES
 from support import onnx_cases
 
 
+@pytest.mark.slow
 def test_no_case_fails_every_op_has_one_that_passes_and_the_manual_has_the_counts(tmp_path):
     outcomes = onnx_cases.outcomes(tmp_path)
     assert [name for name, outcome in outcomes.items() if outcome == "failed"] == []

@@ -43,6 +43,7 @@ def shell_with_own_python(folder):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="runs the page's commands in sh")
 def test_the_tutorial_installs_and_runs(project, tmp_path):
     need_module("torch"), need_module("pip"), need_module("setuptools"), need_program("sh")

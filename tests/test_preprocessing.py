@@ -30,6 +30,7 @@ def predicted(project, points):
     return np.load(project / "out.npz")["scores"]
 
 
+@pytest.mark.slow
 def test_it_equals_training_on_data_that_was_processed_beforehand(stepped):
     need_program("cc")
     weights, points = stepped.build(*old_options()).network["weights"], np.eye(2)

@@ -45,6 +45,7 @@ def rows(page, heading):
     ]
 
 
+@pytest.mark.slow
 def test_it_shows_what_the_build_did_and_made(small, show):
     need_program("cc")
     small.append("mlbuild.toml", 'require.accuracy = ">= 0.5"\n[targets.chip]\nbudget.ram = 999')

@@ -30,6 +30,7 @@ def sentences(count=600, length=8):
     return {"x": tokens, "y_label": labels}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("kind", BODIES)
 def test_it_learns_and_its_c_agrees(project, kind, backend):

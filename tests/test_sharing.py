@@ -84,6 +84,7 @@ def test_the_remote_cache_is_read_only_until_told_to_push(small, remote, newcome
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage",
     [lambda content: content[:-1] + bytes([content[-1] ^ 1]), lambda content: content[:9], None],
@@ -120,6 +121,7 @@ def test_a_remote_record_cannot_write_outside_its_folder(small, newcomer, tmp_pa
     assert list(tmp_path.rglob("outside")) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writes", range(5))
 def test_an_upload_that_is_cut_short_leaves_no_entry(small, remote, newcomer, monkeypatch, writes):
     url, files = remote
@@ -183,6 +185,7 @@ def publisher(small):
     return small.edit("mlbuild.toml", '"side"', '"side"\npublish = true')
 
 
+@pytest.mark.slow
 def test_a_deployed_version_serves_another_project_and_never_changes(
     publisher, remote, newcomer, tmp_path
 ):

@@ -66,6 +66,7 @@ def test_a_mistake_in_a_stream_is_found_by_validate(gain, before, after, code):
     assert gain.edit("models/Check.stream", before, after).run("validate").error["code"] == code
 
 
+@pytest.mark.slow
 def test_a_part_of_the_root_is_tested_with_its_trained_weights(small):
     need_program("cc")
     small.edit("mlbuild.toml", 'root = "Net"', 'root = "Outer"').write(

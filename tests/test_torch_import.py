@@ -117,6 +117,7 @@ def test_the_older_exporter_with_an_open_batch(project, opset):
         np.testing.assert_allclose(found[port], values.detach(), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_function_sees_only_what_the_import_is_keyed_on(project):
     importing(project, LOADING, "inputs = { x = [2] }\n", "nets/net.py:build")
     project.write("nets/sizes.py", "WIDTH = 3")
@@ -139,6 +140,7 @@ def test_the_function_sees_only_what_the_import_is_keyed_on(project):
     )
 
 
+@pytest.mark.slow
 def test_a_checkpoint_that_is_read_by_its_whole_path_must_be_listed_too(project):
     loading = LOADING.replace('"weights.pt"', repr(str(project / "weights.pt")))
     importing(project, loading, "inputs = { x = [2] }\n", "nets/net.py:build")
@@ -148,6 +150,7 @@ def test_a_checkpoint_that_is_read_by_its_whole_path_must_be_listed_too(project)
     assert project.append("mlbuild.toml", 'files = ["weights.pt"]').build("validate").warnings == []
 
 
+@pytest.mark.slow
 def test_weights_that_were_never_loaded_are_warned_of(project):
     code = "import torch\ndef build():\n    model = torch.nn.Linear(2, 3)\n"
     code += '    model.load_state_dict({"bias": torch.ones(3)}, strict=False)\n    return model'
@@ -157,6 +160,7 @@ def test_weights_that_were_never_loaded_are_warned_of(project):
     assert found["message"] == "Net is packaged with random weights: weight"
 
 
+@pytest.mark.slow
 def test_the_manual_takes_a_checkpoint_to_int8_and_notices_another_order_of_classes(project):
     need_program("cc")
     model = torch.nn.Linear(2, 2)
@@ -210,6 +214,7 @@ class Twins(nn.Module):
 """
 
 
+@pytest.mark.slow
 def test_what_fine_tuning_keeps_and_what_it_warns_of(small, tmp_path, monkeypatch):
     (tmp_path / "far_away.py").write_text("")
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), *sys.path]))
@@ -240,6 +245,7 @@ class Dropping(torch.nn.Linear):
 """
 
 
+@pytest.mark.slow
 def test_a_functional_dropout_is_warned_of(small):
     (small / "models/Net.emadl").unlink()
     small.write("net.py", DROPPING).append(

@@ -32,6 +32,7 @@ def test_tensorboard(small, tmp_path, monkeypatch):
     assert events.Scalars("test/f1")[0].value == pytest.approx(network["metrics"]["f1"])
 
 
+@pytest.mark.slow
 def test_mlflow(small, tmp_path, monkeypatch):
     need_module("mlflow")
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")

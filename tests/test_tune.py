@@ -82,6 +82,7 @@ def test_the_test_split_plays_no_part(tuned):
     assert outcomes(searches[0]) == outcomes(searches[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [
@@ -139,6 +140,7 @@ def test_a_failed_trial_is_recorded_and_its_text_stays_text(tuned):
     assert outcomes(project.build("tune")) == outcomes(run)
 
 
+@pytest.mark.slow
 def test_a_killed_search_goes_on_to_the_same_end(tuned, monkeypatch, tmp_path):
     project = tuned(RATE, "trials = 6", "batch = 2", "population = 2")
     with subprocess.Popen(project.command("tune"), stdout=subprocess.PIPE, text=True) as search:

@@ -37,6 +37,7 @@ def weights_of(project, workers, *arguments):
     return safetensors.numpy.load_file(project / "target/trained/Net/weights.safetensors")
 
 
+@pytest.mark.slow
 def test_three_workers_take_the_steps_of_one(project):
     alone, together = (weights_of(write(project), workers) for workers in (1, 3))
     for name, values in alone.items():
@@ -44,6 +45,7 @@ def test_three_workers_take_the_steps_of_one(project):
     assert any((together[name] != values).any() for name, values in alone.items())
 
 
+@pytest.mark.slow
 def test_a_run_that_is_stopped_repeats_the_hash_of_an_unbroken_one(project):
     write(project, BODY.replace("Tanh()", "BatchNorm()"))
     longer = "-D", "components.Net.config.num_epoch=60"
